@@ -1,0 +1,119 @@
+"""What every method is: the interface, what a method may declare, and a base class."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from baselines.data import Array, Features, UpliftData, as_frame, checked_data
+from baselines.encoding import FeatureEncoder
+from baselines.errors import InputError
+
+SearchSpace = Mapping[str, Sequence[Any]]
+PREDICT_CHUNK_ROWS = 65_536
+
+
+class Method(Protocol):
+    """The least that the runner needs. The constructor must also take `seed`."""
+
+    def fit(
+        self,
+        X: Features,
+        *,
+        treatment: ArrayLike,
+        outcome: ArrayLike,
+        propensity: ArrayLike | None = None,
+    ) -> Any: ...
+
+    def predict(self, X: Features) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a method needs and offers. The runner and the contract suite read this."""
+
+    columns: tuple[str, ...] = ()
+    """Optional columns of `UpliftData` that `fit` takes as keywords, when the data has them."""
+    outcomes: tuple[str, ...] = ("binary", "continuous")
+    max_rows: int | None = None
+    """The runner trains on a random subsample of this size, and the report says so."""
+    takes_validation: bool = False
+    """`fit` takes `validation=`, rows to stop early on."""
+    stacks: bool = False
+    """The class has `fit_many`, which fits several estimators in one pass."""
+    saveable: bool = False
+    """The fitted estimator can be stored without pickle."""
+    cost: float = 1.0
+    """Rough time of a fit relative to S-NN's. It orders jobs and estimates the time left."""
+
+
+def traits_of(method: object) -> Traits:
+    traits: Traits = getattr(method, "traits", Traits())
+    return traits
+
+
+class UpliftEstimator(BaseEstimator):
+    """Checks input, learns the feature encoding and predicts in chunks.
+
+    A subclass stores its parameters in `__init__` and writes `_fit` and `_predict`, which may
+    call `self.encoder_.dense(features)` for a numeric matrix.
+    """
+
+    traits: ClassVar[Traits] = Traits()
+    search_space: ClassVar[SearchSpace] = {}
+    seed: int
+
+    def fit(
+        self,
+        X: Features,
+        *,
+        treatment: ArrayLike,
+        outcome: ArrayLike,
+        propensity: ArrayLike | None = None,
+    ) -> Self:
+        """Learn how the effect of a 0/1 treatment varies. Give `propensity` where it is known."""
+        data = checked_data(X, treatment, outcome, propensity)
+        self.encoder_ = FeatureEncoder().fit(data.features)
+        self._fit(data)
+        return self
+
+    def predict(self, X: Features) -> Array:
+        """Return each row's uplift, in the outcome's units."""
+        parts = [np.ravel(self._predict(chunk)) for chunk in self._chunks(X)]
+        return np.concatenate([np.empty(0), *parts])
+
+    def _chunks(self, X: Features) -> list[pd.DataFrame]:
+        check_is_fitted(self)
+        frame, names = as_frame(X), self.encoder_.names_
+        if not isinstance(X, pd.DataFrame):
+            if frame.shape[1] != len(names):
+                raise InputError(f"X has {frame.shape[1]} features; the model has {len(names)}.")
+            frame = frame.set_axis(names, axis=1)
+        starts = range(0, len(frame), PREDICT_CHUNK_ROWS)
+        return [frame.iloc[start : start + PREDICT_CHUNK_ROWS] for start in starts]
+
+    def _fit(self, data: UpliftData) -> None:
+        raise NotImplementedError
+
+    def _predict(self, features: pd.DataFrame) -> Array:
+        raise NotImplementedError
+
+
+class ResponseEstimator(UpliftEstimator):
+    """A method that models both responses. A subclass writes `_fit` and `_responses`."""
+
+    def predict_responses(self, X: Features) -> Array:
+        """Return each row's expected outcome without and with treatment, as (rows, 2)."""
+        return np.concatenate([np.empty((0, 2)), *map(self._responses, self._chunks(X))])
+
+    def _predict(self, features: pd.DataFrame) -> Array:
+        responses = self._responses(features)
+        return responses[:, 1] - responses[:, 0]
+
+    def _responses(self, features: pd.DataFrame) -> Array:
+        raise NotImplementedError

@@ -1,0 +1,170 @@
+"""Turn numeric, text, date and missing values into numbers, by rules learned on training rows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from baselines.data import Array
+from baselines.errors import InputError, listing
+
+MAX_LEVELS = 64
+"""Levels kept per text feature, most frequent first. The rest share code 0 with unseen ones."""
+MAX_DEVIATIONS = 30.0
+"""Standardised values are clipped here, so that one wild value cannot overflow a net."""
+_MISSING_LEVEL = "\0missing"
+_CHUNK_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Encoded:
+    numbers: Array
+    """float32 (rows, numeric + flagged): standardised values, then the was-missing flags."""
+    codes: Array
+    """uint8 (rows, text features): 0 for a rare or unseen level, else the level's rank."""
+
+
+class FeatureEncoder:
+    """Match features by name, standardise numbers, fill gaps with the mean and code text.
+
+    Its state is lists and arrays alone, so that a saved model holds no code.
+    """
+
+    def fit(self, frame: pd.DataFrame) -> Self:
+        self.names_: list[str] = list(frame.columns)
+        self.numeric_ = [name for name in self.names_ if _is_numeric(frame[name])]
+        self.dates_ = [name for name in self.numeric_ if frame.dtypes[name].kind in "mM"]
+        numeric = set(self.numeric_)
+        self.text_ = [name for name in self.names_ if name not in numeric]
+        self.levels_ = [_frequent_levels(frame[name]) for name in self.text_]
+
+        # Sums about a value from the data, in chunks: exact for large offsets, with no full copy.
+        origin = np.full(len(numeric), np.nan)
+        count, total, squares = np.zeros((3, len(numeric)))
+        columns = frame[self.numeric_]
+        for start in range(0, len(frame), _CHUNK_ROWS):
+            block = self._raw_numbers(columns.iloc[start : start + _CHUNK_ROWS])
+            present = np.isfinite(block)
+            if np.isnan(origin).any():
+                first = block[present.argmax(axis=0), np.arange(len(numeric))]
+                origin = np.where(np.isnan(origin) & np.isfinite(first), first, origin)
+            block -= origin
+            block[~present] = 0
+            count += present.sum(axis=0)
+            total += block.sum(axis=0)
+            squares += np.einsum("ij,ij->j", block, block)
+        shift = total / np.maximum(count, 1)
+        spread = np.sqrt(np.maximum(squares / np.maximum(count, 1) - shift**2, 0))
+        self.mean_ = np.nan_to_num(origin) + shift
+        # A feature that never varied taught the model nothing, so it stays 0 whatever comes.
+        self.scale_ = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        self.flagged_ = np.flatnonzero((count > 0) & (count < len(frame)))
+        return self
+
+    @property
+    def level_counts(self) -> list[int]:
+        """How many codes each text feature has, code 0 included."""
+        return [len(levels) + 1 for levels in self.levels_]
+
+    def transform(self, frame: pd.DataFrame) -> Encoded:
+        numbers = np.empty((len(frame), len(self.numeric_) + len(self.flagged_)), np.float32)
+        codes = self._codes(frame)
+        self._write_numbers(frame, numbers)
+        return Encoded(numbers, codes)
+
+    def dense(self, frame: pd.DataFrame, one_hot: bool = True) -> Array:
+        """Return one float32 matrix: the numbers, then each text feature one-hot or as its code."""
+        codes = self._codes(frame)
+        start = len(self.numeric_) + len(self.flagged_)
+        matrix = np.zeros((len(frame), len(self.owners(one_hot))), np.float32)
+        self._write_numbers(frame, matrix[:, :start])
+        if not one_hot:
+            matrix[:, start:] = codes
+            return matrix
+        for column, levels in zip(codes.T, self.levels_, strict=True):
+            known = np.flatnonzero(column)
+            matrix[known, start + column[known].astype(np.intp) - 1] = 1
+            start += len(levels)
+        return matrix
+
+    def owners(self, one_hot: bool = True) -> list[str]:
+        """Name the feature behind each column of `dense`."""
+        text = [
+            name
+            for name, levels in zip(self.text_, self.levels_, strict=True)
+            for _ in range(len(levels) if one_hot else 1)
+        ]
+        return [*self.numeric_, *(self.numeric_[index] for index in self.flagged_), *text]
+
+    def _codes(self, frame: pd.DataFrame) -> Array:
+        if absent := [name for name in self.names_ if name not in frame.columns]:
+            raise InputError(f"The model needs features that are absent: {listing(absent)}.")
+        codes = np.empty((len(frame), len(self.text_)), np.uint8)
+        for index, (name, levels) in enumerate(zip(self.text_, self.levels_, strict=True)):
+            positions, labels = _labels(frame[name])
+            ranks = {level: rank for rank, level in enumerate(levels, start=1)}
+            codes[:, index] = np.array([ranks.get(label, 0) for label in labels])[positions]
+        return codes
+
+    def _write_numbers(self, frame: pd.DataFrame, out: Array) -> None:
+        width = len(self.numeric_)
+        columns = frame[self.numeric_]
+        for start in range(0, len(frame), _CHUNK_ROWS):
+            rows = slice(start, start + _CHUNK_ROWS)
+            block = self._raw_numbers(columns.iloc[rows])
+            missing = ~np.isfinite(block)
+            block -= self.mean_
+            block[missing] = 0
+            block *= self.scale_
+            out[rows, :width] = block.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS, out=block)
+            out[rows, width:] = missing[:, self.flagged_]
+
+    def _raw_numbers(self, columns: pd.DataFrame) -> Array:
+        """Return a float64 copy of numeric columns, with dates as seconds."""
+        others = {
+            name: _to_numbers(columns[name], is_date=name in self.dates_)
+            for name, dtype in columns.dtypes.items()
+            if dtype.kind not in "biuf"
+        }
+        if others:
+            columns = pd.DataFrame({name: others.get(name, columns[name]) for name in columns})
+        if all(isinstance(dtype, np.dtype) for dtype in columns.dtypes):
+            return columns.to_numpy(np.float64, copy=True)
+        return columns.to_numpy(np.float64, copy=True, na_value=np.nan)
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    if column.dtype == object:
+        numeric_kinds = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
+        return types.infer_dtype(column, skipna=True) in numeric_kinds
+    return column.dtype.kind in "biufmM"
+
+
+def _to_numbers(column: pd.Series, is_date: bool) -> pd.Series:
+    try:
+        if column.dtype.kind == "m":
+            return column.dt.total_seconds()
+        if is_date:
+            moments = pd.to_datetime(column, utc=True, format="ISO8601")
+            return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+        return column.astype(object).where(column.notna(), np.nan).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        kind = "dates" if is_date else "numbers"
+        raise InputError(f"Feature {column.name!r} held {kind} in training: {error}") from None
+
+
+def _labels(column: pd.Series) -> tuple[Array, list[str]]:
+    """Return each row's position in a list of distinct labels, whose last entry is for missing."""
+    positions, values = pd.factorize(column)
+    # A gap turns a column of integers into floats; 3.0 must still be the level 3.
+    labels = [str(int(v)) if isinstance(v, float) and v.is_integer() else str(v) for v in values]
+    return positions % (len(labels) + 1), [*labels, _MISSING_LEVEL]
+
+
+def _frequent_levels(column: pd.Series) -> list[str]:
+    positions, labels = _labels(column)
+    counts = np.bincount(positions, minlength=len(labels))
+    ranked = sorted((-count, label) for count, label in zip(counts, labels, strict=True) if count)
+    return [label for _, label in ranked[:MAX_LEVELS]]

@@ -1,0 +1,53 @@
+"""A benchmark and reproducibility harness for uplift models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from baselines.adapters.wrap import wrap
+    from baselines.contract import Traits, UpliftEstimator
+    from baselines.errors import InputError
+    from benchmark import metrics
+    from benchmark.contract_suite import check_method
+    from benchmark.decision.comparison import compare
+    from benchmark.models.saving import load_model, save_model
+    from benchmark.registry import make, register
+    from benchmark.suites.run import run_suite
+
+__all__ = [
+    "InputError",
+    "Traits",
+    "UpliftEstimator",
+    "check_method",
+    "compare",
+    "load_model",
+    "make",
+    "metrics",
+    "register",
+    "run_suite",
+    "save_model",
+    "wrap",
+]
+
+# Names load on first use, so that `--help` imports no numerical library.
+_HOMES = {
+    "InputError": "baselines.errors",
+    "Traits": "baselines.contract",
+    "UpliftEstimator": "baselines.contract",
+    "check_method": "benchmark.contract_suite",
+    "compare": "benchmark.decision.comparison",
+    "load_model": "benchmark.models.saving",
+    "make": "benchmark.registry",
+    "register": "benchmark.registry",
+    "run_suite": "benchmark.suites.run",
+    "save_model": "benchmark.models.saving",
+    "wrap": "baselines.adapters.wrap",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return import_module("benchmark.metrics")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'benchmark' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,109 @@
+"""Write a run's files: the two reports, their figures, `metrics.csv` and `summary.json`."""
+
+import json
+import math
+import warnings
+from base64 import b64encode
+from collections.abc import Mapping
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmark.files import write_atomically
+from benchmark.reports.document import Document, Plot, spans
+from benchmark.reports.markdown import FIGURE_FOLDER, to_markdown
+
+SUMMARY_FORMAT = 1
+METRIC_COLUMNS = [
+    "experiment",
+    "dataset",
+    "method",
+    "seed",
+    "metric",
+    "value",
+    "device",
+    "train_rows",
+]
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555"]
+_PLOT_STYLE = {
+    "axes.prop_cycle": f"cycler('color', {[colour[1:] for colour in COLOURS]})",
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a label with dollar signs is text, not a formula
+}
+
+
+def write_run(
+    folder: Path, document: Document, metrics: pd.DataFrame, summary: Mapping[str, Any]
+) -> None:
+    """Write every file of a run. `metrics` holds at least `METRIC_COLUMNS`."""
+    columns = METRIC_COLUMNS + [name for name in metrics if name not in METRIC_COLUMNS]
+    table = metrics.reindex(columns=columns)
+    for name in table.select_dtypes(exclude="number"):
+        table[name] = table[name].map(spreadsheet_text)
+    write_atomically(folder / "metrics.csv", table.to_csv(index=False, lineterminator="\n"))
+    write_atomically(folder / "summary.json", to_json({"format": SUMMARY_FORMAT, **summary}))
+
+    images = {block.name: _png(block) for block in document.blocks if isinstance(block, Plot)}
+    for name, image in images.items():
+        write_atomically(folder / FIGURE_FOLDER / f"{name}.png", image)
+    write_atomically(folder / "report.md", to_markdown(document))
+    write_atomically(folder / "report.html", _page(document, images))
+
+
+def spreadsheet_text(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = isinstance(value, str) and value.lstrip(" ")[:1] in tuple("=+-@\t\r")
+    return f"'{value}" if risky else value
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(_plain_data(value), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _plain_data(value: Any) -> Any:
+    """Convert to what strict JSON holds: NaN becomes null."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain_data(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)
+
+
+def _png(plot: Plot) -> bytes:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    image = BytesIO()
+    with rc_context(_PLOT_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(figsize=plot.size, layout="constrained")
+        plot.draw(figure)
+        figure.savefig(image, format="png", dpi=120, metadata={"Software": None})
+    return image.getvalue()
+
+
+def _page(document: Document, images: Mapping[str, bytes]) -> str:
+    from jinja2 import Environment, PackageLoader
+
+    loader = PackageLoader("benchmark.reports", ".")
+    template = Environment(loader=loader, autoescape=True, trim_blocks=True).get_template(
+        "page.html"
+    )
+    return template.render(
+        document=document,
+        images={name: b64encode(image).decode() for name, image in images.items()},
+        spans=spans,
+        kind=lambda block: type(block).__name__,
+    )

@@ -1,0 +1,1 @@
+"""RUAD: robustness-enhanced uplift modelling with adversarial feature desensitisation."""
