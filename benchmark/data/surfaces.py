@@ -1,0 +1,153 @@
+"""Small simulated problems with a known effect, each hard in a different way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from baselines.data import Array, UpliftData
+from baselines.errors import unknown_name
+
+
+@dataclass(frozen=True)
+class World:
+    """Features and the truth about each row, before anyone is treated."""
+
+    features: Array | pd.DataFrame
+    control: Array
+    effect: Array | float
+    propensity: Array | float
+    """One number is a trial, and methods are told it. One per row is confounding, and is hidden."""
+    noise: Array | None
+    """None makes the outcome binary, with the responses as its chances."""
+
+
+Surface = Callable[[Generator, int], World]
+
+
+def _sigmoid(values: Array) -> Array:
+    return 0.5 + 0.5 * np.tanh(values / 2)
+
+
+def _correlated(rng: Generator, rows: int, width: int, correlation: float) -> Array:
+    """Standard normal features, each correlated with the one before it."""
+    x = rng.normal(size=(rows, width))
+    for column in range(1, width):
+        x[:, column] = correlation * x[:, column - 1] + np.sqrt(1 - correlation**2) * x[:, column]
+    return x
+
+
+def _no_effect(rng: Generator, rows: int) -> World:
+    """A trial of a treatment that does nothing, on a curved baseline."""
+    x = rng.normal(size=(rows, 10))
+    control = x[:, 0] + np.sin(2 * x[:, 1]) + 0.5 * x[:, 2] * x[:, 3]
+    return World(x, control, 0.0, 0.5, rng.normal(size=rows))
+
+
+def _constant_effect(rng: Generator, rows: int) -> World:
+    """Nie and Wager's (2021) set-up C: a hard baseline, easy confounding, one effect for all."""
+    x = rng.normal(size=(rows, 12))
+    control = 2 * np.logaddexp(0, x[:, :3].sum(axis=1)) - 0.5
+    return World(x, control, 1.0, _sigmoid(-x[:, 1] - x[:, 2]), rng.normal(size=rows))
+
+
+def _rare_outcome(rng: Generator, rows: int) -> World:
+    """A trial in which about 4% of rows respond, and treatment moves the odds."""
+    x = _correlated(rng, rows, 12, 0.3)
+    logit = -4 + 0.8 * x[:, 0] - 0.5 * x[:, 3] + 0.4 * np.abs(x[:, 5])
+    lift = 0.3 + 0.6 * x[:, 1] - 0.5 * (x[:, 3] > 0)
+    return World(x, _sigmoid(logit), _sigmoid(logit + lift) - _sigmoid(logit), 0.5, None)
+
+
+def _strong_confounding(rng: Generator, rows: int) -> World:
+    """Rows that would do well anyway are far more often treated."""
+    x = rng.uniform(size=(rows, 10))
+    prognosis = np.sin(np.pi * x[:, 0] * x[:, 1]) + 2 * (x[:, 2] - 0.5) ** 2 + x[:, 3] + x[:, 4] / 2
+    chance = np.clip(_sigmoid(4 * (prognosis - 1.45)), 0.03, 0.97)
+    return World(x, 3 * prognosis, x[:, 0] + x[:, 5] - 0.5, chance, rng.normal(size=rows))
+
+
+def _steps(rng: Generator, rows: int) -> World:
+    """Thresholds and their interactions, in the baseline, the effect and the assignment."""
+    x = rng.normal(size=(rows, 15))
+    control = 2.0 * (x[:, 0] > 0.3) - 1.5 * ((x[:, 1] < -0.4) & (x[:, 2] > 0)) + (x[:, 3] > 1)
+    effect = 2.0 * ((x[:, 0] > -0.5) & (x[:, 4] > 0.2)) - 1.0 * (x[:, 5] < -0.7)
+    return World(x, control, effect, 0.3 + 0.35 * (x[:, 0] > 0.3), rng.normal(size=rows))
+
+
+def _smooth(rng: Generator, rows: int) -> World:
+    """A trial whose effect is a smooth bump on a wave."""
+    x = rng.uniform(-2, 2, size=(rows, 8))
+    control = np.cos(x[:, 0] + x[:, 3]) + np.tanh(x[:, 4]) * x[:, 1]
+    effect = 2 * np.exp(-(x[:, 0] ** 2 + x[:, 1] ** 2) / 2) + 0.7 * np.sin(1.5 * x[:, 2])
+    return World(x, control, effect, 0.5, rng.normal(size=rows))
+
+
+def _sparse_linear(rng: Generator, rows: int) -> World:
+    """Eight of 60 correlated features matter, all linearly."""
+    x = _correlated(rng, rows, 60, 0.5)
+    control = x[:, [0, 7, 19, 33, 48]] @ np.array([1.0, -0.8, 0.6, 0.4, -0.3])
+    effect = 0.5 + x[:, [7, 12, 40, 55]] @ np.array([0.6, -0.5, 0.3, 0.2])
+    chance = _sigmoid(0.6 * x[:, 0] - 0.4 * x[:, 12])
+    return World(x, control, effect, chance, rng.normal(size=rows))
+
+
+def _unrelated_arms(rng: Generator, rows: int) -> World:
+    """After Nie and Wager's (2021) set-up D: the two responses share nothing."""
+    x = rng.normal(size=(rows, 10))
+    treated, control = np.maximum(x[:, :3].sum(axis=1), 0), np.maximum(x[:, 3] + x[:, 4], 0)
+    chance = 1 / (1 + np.exp(-x[:, 0]) + np.exp(-x[:, 1]))
+    return World(x, control, treated - control, chance, rng.normal(size=rows))
+
+
+def _customers(rng: Generator, rows: int) -> World:
+    """Skewed spending with text and missing features, in a trial that treats one row in five."""
+    history, visits = rng.lognormal(0, 0.8, rows), rng.poisson(3, rows)
+    age, region = rng.uniform(18, 80, rows), rng.integers(6, size=rows)
+    unknown = rng.uniform(size=rows) < 0.15
+    frame = pd.DataFrame(
+        {
+            "history": history,
+            "visits": visits,
+            "age": np.where(unknown, np.nan, age),
+            "region": np.array(list("ABCDEF"))[region],
+            "device": rng.choice(["phone", "tablet", "desktop"], rows),
+            "tenure": rng.exponential(2, rows),
+        }
+    )
+    regional = np.array([0, 0.5, -0.3, 0.2, 1, 0])[region]
+    control = 2 + 2 * np.log1p(history) + 0.2 * visits + regional
+    effect = control * (0.1 + 0.25 * (region < 2)) - 0.8 * (~unknown & (age > 60))
+    return World(frame, control, effect, 0.2, control * (rng.gamma(6, 1 / 6, rows) - 1))
+
+
+SURFACES: dict[str, Surface] = {
+    "no-effect": _no_effect,
+    "constant-effect": _constant_effect,
+    "rare-outcome": _rare_outcome,
+    "strong-confounding": _strong_confounding,
+    "steps": _steps,
+    "smooth": _smooth,
+    "sparse-linear": _sparse_linear,
+    "unrelated-arms": _unrelated_arms,
+    "customers": _customers,
+}
+
+
+def draw_surface(name: str, rows: int, seed: int) -> UpliftData:
+    """Draw fresh rows of the named surface, with their true effects."""
+    surfaces = SURFACES
+    if name not in surfaces:
+        raise unknown_name("surface", name, surfaces)
+    rng = np.random.default_rng([seed, *name.encode()])
+    world = surfaces[name](rng, rows)
+    features = world.features
+    if not isinstance(features, pd.DataFrame):
+        features = pd.DataFrame(features).rename(columns=lambda column: f"x{column + 1}")
+    treatment = (rng.uniform(size=rows) < world.propensity).astype(np.int8)
+    mean = world.control + treatment * world.effect
+    outcome = 1.0 * (rng.uniform(size=rows) < mean) if world.noise is None else mean + world.noise
+    known = np.full(rows, world.propensity) if np.ndim(world.propensity) == 0 else None
+    return UpliftData(features, treatment, outcome, known, np.zeros(rows) + world.effect)
