@@ -48,6 +48,8 @@ class Traits:
     """The class has `fit_many`, which fits several estimators in one pass."""
     saveable: bool = False
     """The fitted estimator can be stored without pickle."""
+    libraries: tuple[str, ...] = ()
+    """Modules that `fit` imports. The runner loads them before it starts the clock."""
     cost: float = 1.0
     """Rough time of a fit relative to S-NN's. It orders jobs and estimates the time left."""
 

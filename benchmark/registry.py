@@ -37,9 +37,7 @@ class Entry:
 
     def parameters(self) -> dict[str, Any]:
         """Return the constructor's parameters and their defaults."""
-        declared = inspect.signature(self.load()).parameters.values()
-        named = [p for p in declared if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
-        return {parameter.name: parameter.default for parameter in named} | dict(self.preset)
+        return _defaults(self.load()) | dict(self.preset)
 
     def make(self, **params: Any) -> Any:
         valid = self.parameters()
@@ -118,8 +116,15 @@ def _path(target: str | type) -> str:
     return target if isinstance(target, str) else f"{target.__module__}:{target.__qualname__}"
 
 
+@cache
+def _defaults(cls: type) -> dict[str, Any]:
+    declared = inspect.signature(cls).parameters.values()
+    named = [p for p in declared if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+    return {parameter.name: parameter.default for parameter in named}
+
+
 def _check_class(cls: Any) -> None:
     if not isinstance(cls, type) or not all(hasattr(cls, name) for name in ("fit", "predict")):
         raise BrokenMethodError(f"{cls!r} is not a class with `fit` and `predict`.")
-    if "seed" not in inspect.signature(cls).parameters:
+    if "seed" not in _defaults(cls):
         raise BrokenMethodError(f"{_path(cls)} needs a `seed` parameter.")

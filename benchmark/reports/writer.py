@@ -4,7 +4,8 @@ import json
 import math
 import warnings
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from benchmark.files import write_atomically
-from benchmark.reports.document import Document, Plot, spans
-from benchmark.reports.markdown import FIGURE_FOLDER, to_markdown
+from benchmark.reports.document import Block, Document, Plot, spans
+from benchmark.reports.markdown import FIGURE_FOLDER, to_markdown, to_text
 
 SUMMARY_FORMAT = 1
 METRIC_COLUMNS = [
@@ -40,22 +41,42 @@ _PLOT_STYLE = {
 }
 
 
-def write_run(
-    folder: Path, document: Document, metrics: pd.DataFrame, summary: Mapping[str, Any]
-) -> None:
-    """Write every file of a run. `metrics` holds at least `METRIC_COLUMNS`."""
-    columns = METRIC_COLUMNS + [name for name in metrics if name not in METRIC_COLUMNS]
-    table = metrics.reindex(columns=columns)
-    for name in table.select_dtypes(exclude="number"):
-        table[name] = table[name].map(spreadsheet_text)
-    write_atomically(folder / "metrics.csv", table.to_csv(index=False, lineterminator="\n"))
-    write_atomically(folder / "summary.json", to_json({"format": SUMMARY_FORMAT, **summary}))
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """A finished run. Printing it gives its findings."""
 
-    images = {block.name: _png(block) for block in document.blocks if isinstance(block, Plot)}
-    for name, image in images.items():
-        write_atomically(folder / FIGURE_FOLDER / f"{name}.png", image)
-    write_atomically(folder / "report.md", to_markdown(document))
-    write_atomically(folder / "report.html", _page(document, images))
+    folder: Path
+    document: Document
+    headline: Sequence[Block]
+    """The blocks that go to standard output."""
+    metrics: pd.DataFrame
+    """The rows of `metrics.csv`: at least `METRIC_COLUMNS`."""
+    summary: dict[str, Any]
+    failed: bool = False
+    """Whether any trial failed."""
+
+    def __repr__(self) -> str:
+        return to_text(self.headline)
+
+    def write(self) -> None:
+        folder, metrics = self.folder, self.metrics
+        columns = METRIC_COLUMNS + [name for name in metrics if name not in METRIC_COLUMNS]
+        table = metrics.reindex(columns=columns)
+        for name in table.select_dtypes(exclude="number"):
+            table[name] = table[name].map(spreadsheet_text)
+        write_atomically(folder / "metrics.csv", table.to_csv(index=False, lineterminator="\n"))
+        summary = {"format": SUMMARY_FORMAT, **self.summary}
+        write_atomically(folder / "summary.json", to_json(summary))
+
+        plots = [block for block in self.document.blocks if isinstance(block, Plot)]
+        images = {plot.name: _png(plot) for plot in plots}
+        for old in (folder / FIGURE_FOLDER).glob("*.png"):
+            if old.stem not in images and f"/{old.name})" in _previous_report(folder):
+                old.unlink()
+        for name, image in images.items():
+            write_atomically(folder / FIGURE_FOLDER / f"{name}.png", image)
+        write_atomically(folder / "report.md", to_markdown(self.document))
+        write_atomically(folder / "report.html", _page(self.document, images))
 
 
 def spreadsheet_text(value: Any) -> Any:
@@ -66,6 +87,11 @@ def spreadsheet_text(value: Any) -> Any:
 
 def to_json(value: Any) -> str:
     return json.dumps(_plain_data(value), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _previous_report(folder: Path) -> str:
+    report = folder / "report.md"
+    return report.read_text(encoding="utf-8") if report.exists() else ""
 
 
 def _plain_data(value: Any) -> Any:

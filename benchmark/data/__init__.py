@@ -1,0 +1,1 @@
+"""Datasets by name: embedded, synthetic and downloaded."""

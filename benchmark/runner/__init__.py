@@ -1,0 +1,1 @@
+"""Run jobs on one machine or many, and keep their results."""

@@ -1,0 +1,168 @@
+"""What a worker does with a trial: take its rows, fit, predict, and time both."""
+
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from baselines.contract import Traits, traits_of
+from baselines.data import Array, UpliftData
+from baselines.errors import InputError
+from benchmark.runner.jobs import Result, Sample
+from benchmark.runner.perturbation import Perturbation, continuous_scales
+
+_TEST_PART = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    cls: type
+    settings: dict[str, Any]
+    sample: int
+    split: int
+    noise: Perturbation | None = None
+    probes: tuple[Perturbation, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """All that a method may see of a split. True effects and test outcomes are not here."""
+
+    train: UpliftData
+    validation: UpliftData
+    test: pd.DataFrame
+
+
+def split_parts(sample: Sample, split: int, max_rows: int | None = None) -> Parts:
+    rows, data = sample.splits[split], replace(sample.data, true_effect=None)
+    train = data.take(rows.train).contrast(rows.arm)
+    if max_rows is not None and len(train) > max_rows:
+        train = train.take(np.sort(np.random.default_rng(0).permutation(len(train))[:max_rows]))
+    validation = data.take(rows.validation).contrast(rows.arm)
+    return Parts(train, validation, data.features.iloc[rows.test])
+
+
+def fit_estimator(estimator: Any, parts: Parts) -> Any:
+    """Fit on the training rows, passing whatever else the method declares that it takes."""
+    traits, train = traits_of(estimator), parts.train
+    kind = "binary" if train.has_binary_outcome else "continuous"
+    if kind not in traits.outcomes:
+        raise InputError(f"This method does not take a {kind} outcome.")
+    extras = {name: getattr(train, name) for name in traits.columns}
+    if traits.takes_validation and len(parts.validation):
+        extras["validation"] = parts.validation
+    estimator.fit(
+        train.features,
+        treatment=train.treatment,
+        outcome=train.outcome,
+        propensity=train.propensity,
+        **{name: value for name, value in extras.items() if value is not None},
+    )
+    return estimator
+
+
+def run_recipes(recipes: Sequence[Recipe], samples: list[Sample]) -> list[Result]:
+    """Fit a job's trials, as one stack where the method offers that.
+
+    A result's arrays are `test` and `validation` (predicted uplift) and, where they apply,
+    `probes`, `validation_responses` and `importances`.
+    """
+    traits = traits_of(recipes[0].cls)
+
+    @cache
+    def clean(sample: int, split: int) -> Parts:
+        return split_parts(samples[sample], split, traits.max_rows)
+
+    @cache
+    def scales(sample: int, split: int) -> pd.Series:
+        return continuous_scales(clean(sample, split).train.features)
+
+    @cache
+    def probed(sample: int, split: int, probe: Perturbation) -> pd.DataFrame:
+        return probe.apply(clean(sample, split).test, scales(sample, split), _TEST_PART)
+
+    def parts_of(recipe: Recipe) -> Parts:
+        parts, noise = clean(recipe.sample, recipe.split), recipe.noise
+        if noise is None:
+            return parts
+        train, validation = (
+            replace(
+                data, features=noise.apply(data.features, scales(recipe.sample, recipe.split), i)
+            )
+            for i, data in enumerate((parts.train, parts.validation))
+        )
+        return Parts(train, validation, probed(recipe.sample, recipe.split, noise))
+
+    def run(group: Sequence[Recipe]) -> list[Result]:
+        try:
+            parts = [parts_of(recipe) for recipe in group]
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("default")
+                estimators = [recipe.cls(**recipe.settings) for recipe in group]
+                seconds = _fit(estimators, parts, traits)
+                results = [
+                    _predictions(estimator, part, [probed(r.sample, r.split, p) for p in r.probes])
+                    for estimator, part, r in zip(estimators, parts, group, strict=True)
+                ]
+        except Exception as error:
+            if len(group) > 1:  # one bad member must not fail its stack
+                return [result for recipe in group for result in run([recipe])]
+            return [Result.failure(error)]
+        notes = {str(w.message)[:300] for w in caught if issubclass(w.category, UserWarning)}
+        for result, recipe, spent in zip(results, group, seconds, strict=True):
+            device = recipe.settings.get("device", "cpu")
+            result.facts.update(fit_seconds=spent, device=device, warnings=sorted(notes))
+        return results
+
+    return run(recipes)
+
+
+def _fit(estimators: list[Any], parts: list[Parts], traits: Traits) -> list[float]:
+    """Fit, and divide the time among the estimators in proportion to their own accounts of it."""
+    started = time.perf_counter()
+    if traits.stacks:
+        validation = [part.validation if len(part.validation) else None for part in parts]
+        estimators[0].fit_many(estimators, [part.train for part in parts], validation)
+    else:
+        for estimator, part in zip(estimators, parts, strict=True):
+            fit_estimator(estimator, part)
+    shares = np.array([getattr(estimator, "fit_seconds_", 1.0) for estimator in estimators])
+    return list((time.perf_counter() - started) * shares / shares.sum())
+
+
+def _predictions(estimator: Any, parts: Parts, probes: list[pd.DataFrame]) -> Result:
+    try:
+        started = time.perf_counter()
+        arrays = {"test": _checked(estimator.predict, parts.test)}
+        seconds = time.perf_counter() - started
+        held_out = parts.validation.features
+        if hasattr(estimator, "predict_responses") and len(held_out):
+            responses = _checked(estimator.predict_responses, held_out, columns=(2,))
+            arrays["validation_responses"] = responses.astype(np.float32)
+            arrays["validation"] = responses[:, 1] - responses[:, 0]
+        else:
+            arrays["validation"] = _checked(estimator.predict, held_out)
+        if probes:
+            arrays["probes"] = np.stack([_checked(estimator.predict, probe) for probe in probes])
+        if (importances := getattr(estimator, "feature_importances_", None)) is not None:
+            arrays["importances"] = np.asarray(importances, dtype=float)
+    except Exception as error:
+        return Result.failure(error)
+    return Result(arrays, {"predict_seconds": seconds, "train_rows": len(parts.train)})
+
+
+def _checked(
+    predict: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, columns: tuple[int, ...] = ()
+) -> Array:
+    shape = (len(frame), *columns)
+    values = np.asarray(predict(frame), dtype=float) if len(frame) else np.empty(shape)
+    if values.shape not in (shape, (*shape, 1)):
+        raise ValueError(f"predictions have shape {values.shape}, not {shape}")
+    if bad := np.count_nonzero(~np.isfinite(values)):
+        raise ValueError(f"{bad:,} of {values.size:,} predictions are NaN or infinite")
+    return values.reshape(shape)
