@@ -1,0 +1,1 @@
+"""Fitted models that are stored, loaded and applied to new rows."""

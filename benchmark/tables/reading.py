@@ -1,0 +1,153 @@
+"""Read a user's table into typed, clean columns, and say what was skipped or interpreted."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from baselines.errors import InputError, listing
+from benchmark.tables.labels import Text, as_text, is_text, merge_spellings, present
+from benchmark.tables.layout import column_names, counted
+from benchmark.tables.notation import Notation
+from benchmark.tables.numbers import AmbiguousError, are_codes
+from benchmark.tables.source import Source
+
+MAX_ROWS = 50_000_000
+MAX_CELLS = 1_000_000_000
+_REMARKS = {
+    "dates": "Read as dates: {}.",
+    "codes": "Read as labels, to keep leading zeros or every digit: {}.",
+    "merged": "Labels that differ only in letter case or spaces were merged in {}.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class UserTable:
+    frame: pd.DataFrame
+    """Numbers, dates and text, with gaps as NA, indexed from 0."""
+    notes: list[str]
+
+
+def read_table(source: str | Path | pd.DataFrame) -> UserTable:
+    """Read a CSV, TSV, gzip, Parquet or Excel file, or clean a DataFrame without changing it."""
+    notes: list[str] = []
+    if isinstance(source, pd.DataFrame):
+        check_size(*source.shape)
+        names, notation = column_names(source.columns), Notation()
+        columns = [column.reset_index(drop=True) for _, column in source.items()]
+    else:
+        file = Source(source)
+        names, notation, columns = file.names, Notation(file.delimiter), _whole_columns(file)
+        notes = file.notes
+    named = _name_columns(names, columns, notes)
+    del columns  # each column's text is freed as soon as it is typed
+
+    notation.learn(as_text(column) for column in named.values() if is_text(column))
+    if notation.decimal == ",":
+        notes.append("Numbers were read with a decimal comma.")
+    remarks: defaultdict[str, list[str]] = defaultdict(list)
+    for name in named:
+        if is_text(named[name]):
+            named[name], remark = _typed(as_text(named[name]), name, notation)
+            remarks[remark].append(name)
+        else:
+            named[name] = _plain(named[name])
+    pa.default_memory_pool().release_unused()
+    notes += [text.format(listing(remarks[k])) for k, text in _REMARKS.items() if remarks[k]]
+    return UserTable(_without_empty_rows(pd.DataFrame(named, copy=False), notes), notes)
+
+
+def check_size(rows: int, columns: int) -> None:
+    if rows > (most := min(MAX_ROWS, MAX_CELLS // max(columns, 1))):
+        raise InputError(
+            f"The table has more than {most:,} rows, the limit at {columns:,} columns. "
+            "Use a random sample; `score` takes any number of rows."
+        )
+
+
+def to_series(column: pa.ChunkedArray, name: str) -> pd.Series:
+    """Convert a file's column. Text is not copied."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_decimal(column.type):
+        column = column.cast(pa.string())
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        return pd.Series(pd.arrays.ArrowExtensionArray(column), name=name)
+    if pa.types.is_integer(column.type) and column.null_count:
+        return pd.Series(pd.arrays.ArrowExtensionArray(column.cast(pa.string())), name=name)
+    if pa.types.is_nested(column.type):
+        return pd.Series(list(map(str, column.to_pylist())), name=name, dtype="str")
+    return column.to_pandas(date_as_object=False).rename(name)
+
+
+def _whole_columns(file: Source) -> list[pd.Series]:
+    check_size(file.rows or 0, len(file.names))
+    chunks, rows = [], 0
+    for chunk in file.chunks():
+        rows += len(chunk)
+        check_size(rows, len(file.names))
+        chunks.append(chunk)
+    return list(map(to_series, pa.concat_tables(chunks).columns, file.header))
+
+
+def _name_columns(
+    names: list[str], columns: list[pd.Series], notes: list[str]
+) -> dict[str, pd.Series]:
+    """Drop a saved index and empty margins, and name other unnamed columns by position."""
+    named: dict[str, pd.Series] = {}
+    for position, (name, column) in enumerate(zip(names, columns, strict=True), start=1):
+        if name:
+            named[name] = column
+        elif present(as_text(column)).null_count == len(column):
+            notes.append(f"Skipped column {position}, which is empty and has no name.")
+        elif not named or str(column.name).startswith("__index_level_"):
+            notes.append(f"Skipped column {position}, a saved index without a name.")
+        else:
+            named[f"(column {position})"] = column
+            notes.append(f"Column {position} has no name; it is called '(column {position})'.")
+    return named
+
+
+def _typed(text: Text, name: str, notation: Notation) -> tuple[pd.Series, str]:
+    numbers = notation.numbers(text, name)
+    if numbers is not None and not are_codes(text, numbers):
+        whole = (np.abs(numbers) < 2**53).all() and (numbers == np.floor(numbers)).all()
+        return pd.Series(numbers.astype(np.int64 if whole else np.float64), copy=False), ""
+    try:
+        if numbers is None and (dates := notation.dates(text, name)) is not None:
+            return dates, "dates"
+    except AmbiguousError:
+        pass  # left as text: `check_features` objects if the column is used
+    labels, merged = merge_spellings(present(text))
+    remark = "codes" if numbers is not None else "merged" if merged else ""
+    return labels.to_pandas(), remark
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    """Give nullable and zoned columns numpy's own types, as a file's columns have."""
+    if isinstance(column.dtype, np.dtype):
+        return column
+    if column.dtype.kind == "M":
+        return pd.to_datetime(column.astype(object), utc=True).dt.tz_localize(None)
+    if column.dtype.kind == "m":
+        return column.astype("timedelta64[us]")
+    if not column.hasnans:
+        return pd.Series(column.to_numpy())
+    return pd.Series(column.to_numpy(np.float64, na_value=np.nan))
+
+
+def _without_empty_rows(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    empty = np.ones(len(frame), bool)
+    for _, column in frame.items():
+        empty &= column.isna().to_numpy()
+        if not empty.any():
+            break
+    if empty.all():
+        raise InputError("The table has no rows of data.")
+    if not empty.any():
+        return frame
+    notes.append(f"Skipped {counted(int(empty.sum()), 'row')} in which every value is missing.")
+    return frame[~empty].reset_index(drop=True)
