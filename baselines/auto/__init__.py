@@ -1,0 +1,1 @@
+"""`auto`: complementary model families, weighted by cross-validation. See docs/auto.md."""

@@ -1,0 +1,120 @@
+"""`auto`, and each of its families as a method of its own."""
+
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from baselines.auto.boosting import BoostedTrees
+from baselines.auto.family import Family, Sample
+from baselines.auto.gaussian_process import GaussianProcess
+from baselines.auto.propensity import estimate_propensity
+from baselines.auto.ridge_sum import RidgeSums
+from baselines.auto.single_index import SingleIndex
+from baselines.auto.splines import SparseSplines
+from baselines.auto.stacking import cross_validate, weigh
+from baselines.contract import Traits, UpliftEstimator
+from baselines.data import Array, UpliftData
+from baselines.nuisance import clip_propensity
+
+_LEVEL_ROWS = 100_000
+
+
+class Stack(UpliftEstimator):
+    """A constant effect, plus each family's variation about it, weighted by cross-validation.
+
+    After `fit`, `weights_` maps the name of each family, and "constant", to its share.
+    """
+
+    families: ClassVar[tuple[type[Family], ...]]
+
+    def __init__(self, seed: int = 0) -> None:
+        self.seed = seed
+
+    def _fit(self, data: UpliftData) -> None:
+        self.binary_ = data.has_binary_outcome
+        self.unit_ = 1.0 if self.binary_ else float(data.outcome.std())
+        self.members_: list[tuple[float, Family]] = []
+        self.offset_, self.weights_ = 0.0, {"constant": 1.0}
+        if np.ptp(data.outcome) > 0:
+            # The matrices are too small to gain from threads, whose number would change rounding.
+            with threadpool_limits(1):
+                self._stack(data, np.random.default_rng(self.seed))
+
+    def _stack(self, data: UpliftData, rng: np.random.Generator) -> None:
+        x, treatment = self.encoder_.dense(data.features), data.treatment.astype(np.float64)
+        outcome = (
+            data.outcome if self.binary_ else (data.outcome - data.outcome.mean()) / self.unit_
+        )
+        if data.propensity is None:
+            propensity = estimate_propensity(x, treatment, rng)
+        else:
+            propensity = clip_propensity(data.propensity)
+        sample = Sample(x, treatment, outcome, propensity, self.binary_)
+        held = cross_validate(self.families, sample, rng)
+        weights = weigh(held)
+
+        levels, typical = held.levels.mean(axis=0), sample.at_most(_LEVEL_ROWS, rng).x
+        self.weights_ = {"constant": max(0.0, float(1 - weights.effect.sum()))}
+        for index, (earlier, stream) in enumerate(
+            zip(held.fits, rng.spawn(len(levels)), strict=True)
+        ):
+            family, weight = type(earlier[0]), float(weights.effect[index])
+            self.weights_[family.name] = weight
+            if weight > 0:
+                fit = family().fit(sample, stream, earlier)
+                levels[index] = fit.effect(typical).mean()
+                self.members_.append((weight, fit))
+        # Shrinkage can leave confounding in the models' average effect. The residuals' estimate
+        # is free of it but noisier, so it is followed as far as the two clearly differ.
+        average = weights.outcome @ levels
+        gap = weights.average - average
+        average += gap * gap**2 / (gap**2 + weights.average_variance)
+        self.offset_ = float(average - weights.effect @ levels)
+
+    def _predict(self, features: pd.DataFrame) -> Array:
+        x = self.encoder_.dense(features)
+        effect = np.full(len(x), self.offset_)
+        for weight, fit in self.members_:
+            effect += weight * fit.effect(x)
+        return np.clip(effect, -1, 1) if self.binary_ else self.unit_ * effect
+
+
+class Auto(Stack):
+    """The default method. It has no settings."""
+
+    families = (SparseSplines, SingleIndex, RidgeSums, GaussianProcess, BoostedTrees)
+    traits = Traits(saveable=True, cost=4.0)
+
+
+class AutoNoIndex(Stack):
+    """`auto` without the single index, a family that contains IHDP's true surface."""
+
+    families = tuple(family for family in Auto.families if family is not SingleIndex)
+    traits = Auto.traits
+
+
+class SparseSplinesAlone(Stack):
+    families = (SparseSplines,)
+    traits = Traits(saveable=True, cost=1.0)
+
+
+class SingleIndexAlone(Stack):
+    families = (SingleIndex,)
+    traits = Traits(saveable=True, cost=0.3)
+
+
+class RidgeSumsAlone(Stack):
+    families = (RidgeSums,)
+    traits = Traits(saveable=True, cost=1.5)
+
+
+class GaussianProcessAlone(Stack):
+    families = (GaussianProcess,)
+    traits = Traits(saveable=True, cost=1.0)
+
+
+class BoostedTreesAlone(Stack):
+    families = (BoostedTrees,)
+    traits = Traits(saveable=True, cost=0.3)

@@ -1,0 +1,117 @@
+"""What the model families share: their rows, their interface and their likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import expit
+
+from baselines.data import Array, Rows
+
+_BLOCK_ROWS = 8192
+_MIN_DRAWN = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Encoded training rows. A continuous outcome is standardised."""
+
+    x: Array
+    treatment: Array
+    outcome: Array
+    propensity: Array
+    binary: bool
+
+    def __len__(self) -> int:
+        return len(self.outcome)
+
+    def take(self, rows: Rows) -> "Sample":
+        columns = self.x, self.treatment, self.outcome, self.propensity
+        x, treatment, outcome, propensity = (column[rows] for column in columns)
+        return Sample(x, treatment, outcome, propensity, self.binary)
+
+    def at_most(self, rows: int, rng: Generator) -> "Sample":
+        if len(self) <= rows:
+            return self
+        return self.take(some_rows(self.treatment, rows, rng))
+
+
+def some_rows(treatment: Array, most: int, rng: Generator) -> Array:
+    """Draw about `most` rows, in order. However rare an arm is, it keeps some."""
+    drawn = []
+    for arm in (0, 1):
+        rows = np.flatnonzero(treatment == arm)
+        share = max(most * len(rows) // len(treatment), _MIN_DRAWN)
+        drawn.append(rng.choice(rows, min(share, len(rows)), replace=False))
+    return np.sort(np.concatenate(drawn))
+
+
+def blocks(rows: int, size: int = _BLOCK_ROWS) -> list[slice]:
+    """Cut rows into pieces small enough to stay in the processor's cache."""
+    return [slice(start, start + size) for start in range(0, rows, size)]
+
+
+class Family:
+    """One kind of model. A subclass writes `fit` and `_responses`."""
+
+    name: ClassVar[str]
+
+    def fit(self, sample: Sample, rng: Generator, earlier: Sequence[Self] = ()) -> Self:
+        """Fit the rows, starting from `earlier` fits to parts of them if there are any."""
+        raise NotImplementedError
+
+    def effect(self, x: Array) -> Array:
+        return np.concatenate([np.diff(self._responses(x[b]), axis=0)[0] for b in blocks(len(x))])
+
+    def mean(self, x: Array, propensity: Array) -> Array:
+        """Return the expected outcome of rows whose arm is not known."""
+        control, treated = np.hstack([self._responses(x[b]) for b in blocks(len(x))])
+        return control + propensity * (treated - control)
+
+    def _responses(self, x: Array) -> Array:
+        """Return the expected outcomes without and with treatment, as (2, rows)."""
+        raise NotImplementedError
+
+
+def starting_score(sample: Sample) -> float:
+    """Return the mean outcome on the link scale: the logit for a binary outcome."""
+    total = sample.outcome.sum()
+    if sample.binary:
+        return float(np.log((total + 0.5) / (len(sample) - total + 0.5)))
+    return float(total / len(sample))
+
+
+def working_response(sample: Sample, score: Array) -> tuple[Array, Array]:
+    """Return the residuals and precisions that make the likelihood least squares near `score`."""
+    if sample.binary:
+        chance = expit(score)
+        residual = sample.outcome - chance
+        # With the plain curvature, a few rare events together would pass for strong evidence.
+        precision = np.maximum((2 * chance * (1 - chance) + residual**2) / 3, 1e-4)
+        return residual / precision, precision
+    residual = sample.outcome - score
+    precision = 1 / noise_variance(residual, score, sample.treatment)
+    # So would a few outliers. Their pull is unchanged, so the fit still aims at the mean.
+    caution = np.maximum(1, residual**2 * precision / 9)
+    return residual / caution, precision * caution
+
+
+def noise_variance(residual: Array, fitted: Array, treatment: Array) -> Array:
+    """Model the noise by arm and fitted level, so that loud rows are not taken for signal.
+
+    Weights that depend on the row's own residual would bias the mean of a skewed outcome.
+    """
+    squares = residual**2 + 1e-6
+    overall = squares.mean()
+    level = np.tanh((fitted - fitted.mean()) / (2 * fitted.std() + 1e-6))
+    design = np.array([treatment, level, level**2])
+    design -= design.mean(axis=1, keepdims=True)
+    excess = squares / overall - 1
+    gram = design @ design.T + np.eye(3)
+    slopes = np.linalg.solve(gram, design @ excess)
+    # James-Stein shrinkage: unless the evidence is clear, every row has the same variance.
+    evidence = slopes @ gram @ slopes / (excess.var() + 1e-12)
+    shape = np.exp(np.clip(max(0, 1 - 8 / (evidence + 1e-12)) * slopes @ design, -1.5, 1.5))
+    return shape * np.mean(squares / shape)

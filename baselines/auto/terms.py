@@ -1,0 +1,59 @@
+"""The terms that sparse splines are sums of: products of a few one-feature factors."""
+
+from typing import Self
+
+import numpy as np
+
+from baselines.data import Array
+
+POWER, RISE, FALL, ABOVE, BELOW = range(5)
+"""Kinds of factor: x^k, the hinges max(x − k, 0) and max(k − x, 0), and the steps x > k, x ≤ k."""
+BOTH, TREATED, CONTROL = range(3)
+MAX_FACTORS = 3
+
+Factor = tuple[int, int, float]
+"""Feature, kind, and the knot or power k."""
+Term = tuple[int, tuple[Factor, ...]]
+"""The arms in which the term applies, and its factors in order."""
+INTERCEPTS: list[Term] = [(BOTH, ()), (TREATED, ())]
+
+
+def times(term: Term, factor: Factor) -> Term:
+    return term[0], tuple(sorted((*term[1], factor)))
+
+
+def without(term: Term, position: int) -> Term:
+    return term[0], term[1][:position] + term[1][position + 1 :]
+
+
+def factor_values(columns: Array, factor: Factor) -> Array:
+    feature, kind, knot = factor
+    x = columns[feature]
+    if kind == POWER:
+        return x if knot == 1 else x * x if knot == 2 else x * x * x
+    if kind in (RISE, FALL):
+        return np.maximum(x - knot if kind == RISE else knot - x, 0)
+    return x > knot if kind == ABOVE else x <= knot
+
+
+def term_values(columns: Array, treatment: Array, terms: list[Term]) -> Array:
+    """Evaluate terms on (features, rows), giving (terms, rows)."""
+    arms = np.array([np.ones(len(treatment)), treatment, 1 - treatment])
+    values = np.empty((len(terms), len(treatment)))
+    for row, (arm, factors) in zip(values, terms, strict=True):
+        row[:] = arms[arm]
+        for factor in factors:
+            row *= factor_values(columns, factor)
+    return values
+
+
+class Ranges:
+    """Keep features inside the bulk of their training values, where products cannot explode."""
+
+    def fit(self, x: Array) -> Self:
+        self.low_, self.high_ = np.quantile(x, [0.001, 0.999], axis=0, method="nearest")
+        return self
+
+    def columns(self, x: Array) -> Array:
+        """Return (features, rows) in double precision."""
+        return np.ascontiguousarray(np.clip(x, self.low_, self.high_).T, dtype=np.float64)
