@@ -16,7 +16,7 @@ from baselines.contract import SearchSpace, Traits, UpliftEstimator
 from baselines.data import Array, UpliftData
 from baselines.errors import InputError
 from baselines.residuals import cross_fitted, labelled
-from baselines.trees import MAX_LEAVES, Tree
+from baselines.trees import MAX_LEAVES, Forest, Tree, by_column
 
 if TYPE_CHECKING:
     from lightgbm import Dataset
@@ -35,7 +35,7 @@ class HistForest(UpliftEstimator):
     traits = Traits(saveable=True, cost=0.5)
     search_space: ClassVar[SearchSpace] = {
         "leaves": [32, 8],
-        "feature_share": [0.4, 0.8],
+        "feature_share": [0.8, 0.4],
         "min_leaf_rows": [5, 50],
     }
 
@@ -44,7 +44,7 @@ class HistForest(UpliftEstimator):
         trees: int = 96,
         leaves: int = 32,
         min_leaf_rows: int = 5,
-        feature_share: float = 0.4,
+        feature_share: float = 0.8,
         forests: int = 3,
         threads: int = 1,
         seed: int = 0,
@@ -85,16 +85,22 @@ class HistForest(UpliftEstimator):
             weight = treatment**2 / np.mean(treatment**2)
             ratio = outcome / treatment
             self.average_ = float(np.average(ratio, weights=weight))
-            self.trees_: list[Tree] = []
-            self.values_: list[Array] = []
             error = ratio - self.average_
+            trees: list[tuple[Tree, Array]] = []
             for _ in range(self.forests):
-                explained = self._add_forest(matrix, binned, error, weight, data.treatment, rng)
-                if explained is None:
+                grown, explained, is_proven = self._forest(
+                    matrix, binned, error, weight, data.treatment, rng
+                )
+                if is_proven or not trees:
+                    shift = np.average(explained, weights=weight)
+                    trees += grown
+                    self.average_ -= float(shift)
+                    error = error - (explained - shift)
+                if not is_proven:
                     break
-                error = error - explained
+        self.forest_ = Forest.of(trees)
 
-    def _add_forest(
+    def _forest(
         self,
         matrix: Array,
         binned: "Dataset",
@@ -102,8 +108,8 @@ class HistForest(UpliftEstimator):
         weight: Array,
         treatment: Array,
         rng: np.random.Generator,
-    ) -> Array | None:
-        """Add a forest. Return its out-of-bag predictions, or None if it proved no signal."""
+    ) -> tuple[list[tuple[Tree, Array]], Array, bool]:
+        """Return trees with leaf values, out-of-bag predictions, and whether these beat chance."""
         trees, values = [], []
         held_out = np.zeros((len(target), len(_SHRINKAGE)))
         standard = target / (np.sqrt(np.average(target**2, weights=weight)) or 1.0)
@@ -124,14 +130,10 @@ class HistForest(UpliftEstimator):
                     values.append(value / (2 * _HALVINGS))
                 held_out[outside] += predicted / _HALVINGS
 
-        offsets = np.average(held_out, axis=0, weights=weight)
-        held_out -= offsets
-        choice, scale, is_proven = _calibrate(held_out, target, weight)
-        if is_proven or not self.trees_:
-            self.trees_ += trees
-            self.values_ += [(scale * value[:, choice]) for value in values]
-            self.average_ -= float(scale * offsets[choice])
-        return scale * held_out[:, choice] if is_proven else None
+        centred = held_out - np.average(held_out, axis=0, weights=weight)
+        choice, scale, is_proven = _calibrate(centred, target, weight)
+        chosen = [scale * value[:, choice] for value in values]
+        return list(zip(trees, chosen, strict=True)), scale * held_out[:, choice], is_proven
 
     def _grow(self, rows: "Dataset", rng: np.random.Generator) -> list[Tree]:
         from lightgbm import Booster
@@ -152,11 +154,7 @@ class HistForest(UpliftEstimator):
         return [Tree.from_lightgbm(t["tree_structure"]) for t in booster.dump_model()["tree_info"]]
 
     def _predict(self, features: pd.DataFrame) -> Array:
-        columns = np.ascontiguousarray(self.encoder_.dense(features, one_hot=False).T)
-        uplift = np.full(len(features), self.average_)
-        for tree, values in zip(self.trees_, self.values_, strict=True):
-            uplift += values.take(tree.leaves(columns))
-        return uplift
+        return self.average_ + self.forest_.predict(self.encoder_.dense(features, one_hot=False))
 
     def _settings(self, rng: np.random.Generator) -> dict[str, Any]:
         return {
@@ -195,7 +193,7 @@ def _leaves(trees: list[Tree], matrix: Array) -> Array:
     leaves = np.empty((len(trees), len(matrix)), np.uint8)
     for start in range(0, len(matrix), _CHUNK_ROWS):
         rows = slice(start, start + _CHUNK_ROWS)
-        columns = np.ascontiguousarray(matrix[rows].T)
+        columns = by_column(matrix[rows])
         for tree, leaf in zip(trees, leaves, strict=True):
             leaf[rows] = tree.leaves(columns)
     return leaves

@@ -1,4 +1,4 @@
-"""Cross-fitted predictions of one column: a ridge regression, then boosted trees on what is left."""
+"""Cross-fitted predictions of one column: a ridge regression, then boosted trees on the rest."""
 
 from typing import TYPE_CHECKING, Any
 

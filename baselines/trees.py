@@ -48,7 +48,8 @@ class Tree:
         this size that is several times faster than walking each row down.
         """
         reached: dict[int, Array] = {}
-        splits = zip(self.feature.tolist(), self.is_level.tolist(), self.children.tolist())  # noqa: B905
+        tests = self.feature.tolist(), self.is_level.tolist(), self.children.tolist()
+        splits = zip(*tests, strict=True)
         for split, (feature, is_level, children) in reversed(list(enumerate(splits))):
             left, right = (np.uint8(~c) if c < 0 else reached.pop(c) for c in children)
             test = np.equal if is_level else np.less_equal
@@ -76,3 +77,38 @@ class Tree:
             kept = 1 / (1 + penalties / weight[split])
             values[pair] = values[split] + np.outer(mean[pair] - mean[split], kept)
         return values[splits:][::-1]
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Many trees whose leaf values add up, joined end to end so that they are a few arrays."""
+
+    joined: Tree
+    values: Array
+    sizes: Array
+    """Each tree's number of splits. It has one more leaf."""
+
+    @classmethod
+    def of(cls, trees: list[tuple[Tree, Array]]) -> Self:
+        parts = zip(*(vars(tree).values() for tree, _ in trees), strict=True)
+        return cls(
+            Tree(*map(np.concatenate, parts)),
+            np.concatenate([values for _, values in trees]),
+            np.array([len(tree.feature) for tree, _ in trees]),
+        )
+
+    def predict(self, matrix: Array) -> Array:
+        columns, total, start = by_column(matrix), np.zeros(len(matrix)), 0
+        for number, size in enumerate(self.sizes):
+            tree = Tree(**{k: part[start : start + size] for k, part in vars(self.joined).items()})
+            total += self.values[start + number :].take(tree.leaves(columns))
+            start += size
+        return total
+
+
+def by_column(matrix: Array) -> Array:
+    """Transpose in blocks that stay in the cache."""
+    columns = np.empty(matrix.shape[::-1], matrix.dtype)
+    for start in range(0, len(matrix), 512):
+        columns[:, start : start + 512] = matrix[start : start + 512].T
+    return columns

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from baselines.data import Array, Features, as_frame
-from baselines.errors import InputError
-from benchmark.models.schema import Feature, locate
+from baselines.encoding import FeatureEncoder
+from baselines.errors import InputError, unknown_name
+from benchmark.models.schema import Feature, features_of, locate
 from benchmark.tables.labels import as_text, is_text
 from benchmark.tables.notation import Notation
 
@@ -33,9 +34,11 @@ class UpliftModel:
         training_features: Features,
         thresholds: Mapping[str, float] | None = None,
     ) -> Self:
-        features = [Feature.of(column) for _, column in as_frame(training_features).items()]
+        features = features_of(FeatureEncoder().fit(as_frame(training_features)))
         limits = {str(arm): float(value) for arm, value in (thresholds or {}).items()}
         by_arm = {str(arm): estimator for arm, estimator in estimators.items()}
+        for arm in limits.keys() - by_arm.keys():
+            raise unknown_name("arm", arm, by_arm)
         return cls(method, str(control), by_arm, features, limits)
 
     @property
@@ -58,14 +61,17 @@ class UpliftModel:
         best = np.where(margins.max(axis=1) > 0, margins.argmax(axis=1) + 1, 0)
         return np.array([self.control, *self.arms], object)[best]
 
-    def predict_columns(self, columns: list[pd.Series], notation: Notation) -> Array:
-        """Return (rows, arms) of uplift for raw columns that are in the order of `features`."""
-        if not len(columns[0]):
-            return np.empty((0, len(self.arms)))
+    def conform(self, columns: list[pd.Series], notation: Notation) -> pd.DataFrame:
+        """Give raw columns, in the order of `features`, their training names and types."""
         pairs = list(zip(self.features, columns, strict=True))
         notation.learn(as_text(c) for f, c in pairs if f.kind != "text" and is_text(c))
-        frame = pd.DataFrame({f.name: f.conform(column, notation) for f, column in pairs})
-        uplifts = [estimator.predict(frame) for estimator in self.estimators.values()]
+        return pd.DataFrame({f.name: f.conform(c, notation) for f, c in pairs}, copy=False)
+
+    def predict_conformed(self, features: pd.DataFrame) -> Array:
+        """Return the uplift as (rows, arms)."""
+        if not len(features):
+            return np.empty((0, len(self.arms)))
+        uplifts = [estimator.predict(features) for estimator in self.estimators.values()]
         return np.column_stack(uplifts).astype(np.float64)
 
     def _uplift_by_arm(self, X: Features) -> Array:
@@ -78,4 +84,5 @@ class UpliftModel:
             raise InputError(
                 f"X has {frame.shape[1]} features; the model has {len(self.features)}."
             )
-        return self.predict_columns([frame.iloc[:, p] for p in positions], Notation())
+        columns = [frame.iloc[:, position] for position in positions]
+        return self.predict_conformed(self.conform(columns, Notation()))

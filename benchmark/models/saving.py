@@ -10,70 +10,122 @@ from zipfile import ZIP_DEFLATED
 from baselines.contract import traits_of
 from baselines.errors import InputError, listing
 from benchmark.files import write_atomically
-from benchmark.models.allowed import ALLOWED_TYPES
+from benchmark.models.allowed import audit
 from benchmark.models.model import UpliftModel
-from benchmark.models.schema import Feature
+from benchmark.models.schema import Feature, features_of
 
 __all__ = ["MODEL_FORMAT", "UpliftModel", "load_model", "save_model"]
 
 MODEL_FORMAT = 1
 MANIFEST = "model.json"
-_ESTIMATORS = "estimators-{}.skops"
+_KIND = "ruad-benchmark model"
+_ESTIMATORS = "estimators-{:.12}.skops"
 
 
 def save_model(model: Any, folder: str | Path) -> None:
     """Store an `UpliftModel`, or one fitted estimator. A model already there is replaced."""
-    from skops import io
-
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
+    estimators = list(model.estimators.values()) if isinstance(model, UpliftModel) else [model]
+    for estimator in estimators:
+        if not traits_of(estimator).saveable:
+            raise InputError(
+                f"{type(estimator).__name__} cannot be saved without pickle. Use a saveable "
+                "method, such as hist-forest."
+            )
     if not isinstance(model, UpliftModel):
         model = _single_arm(model)
-    for estimator in model.estimators.values():
-        if not traits_of(estimator).saveable:
-            raise InputError(f"{type(estimator).__name__} cannot be saved without pickle.")
-    stored = io.dumps(list(model.estimators.values()), compression=ZIP_DEFLATED)
+    if (folder / MANIFEST).is_file() and _KIND.encode() not in (folder / MANIFEST).read_bytes():
+        raise InputError(f"{folder} holds another program's {MANIFEST}. Name another folder.")
+
+    stored = _dump(estimators)
+    checksum = hashlib.sha256(stored).hexdigest()
     manifest = {
+        "kind": _KIND,
         "format": MODEL_FORMAT,
         "method": model.method,
         "control": model.control,
         "arms": model.arms,
         "thresholds": model.thresholds,
         "features": [asdict(feature) for feature in model.features],
-        "sha256": hashlib.sha256(stored).hexdigest(),
+        "sha256": checksum,
     }
-    name = _ESTIMATORS.format(str(manifest["sha256"])[:12])
-    write_atomically(folder / name, stored)
-    write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1) + "\n")
+    # The manifest names its estimators by content and comes last, so that an interrupted save
+    # leaves the old model whole.
+    current = folder / _ESTIMATORS.format(checksum)
+    try:
+        write_atomically(current, stored)
+        write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1) + "\n")
+        for old in set(folder.glob(_ESTIMATORS.format("?" * 12))) - {current}:
+            old.unlink()
+    except OSError as error:
+        raise InputError(f"Cannot write the model to {folder}: {error.strerror}.") from None
 
 
 def load_model(folder: str | Path) -> UpliftModel:
     """Load the model in a run folder, or in the folder that `save_model` wrote."""
-    from skops import io
+    given = Path(folder).expanduser()
+    homes = [given, given / "model", *([given.parent] if given.name == MANIFEST else [])]
+    home = next((home for home in homes if (home / MANIFEST).is_file()), None)
+    if home is None:
+        raise InputError(f"There is no saved model in {given}. Name a folder that compare wrote.")
+    try:
+        return _load(home)
+    except InputError:
+        raise
+    except Exception as error:  # damage can surface as any error, from JSON, zip or skops
+        reason = " ".join(f"{type(error).__name__}: {error}".split())[:120]
+        raise _damaged(home, reason) from None
 
-    folder = Path(folder)
-    if (folder / "model" / MANIFEST).is_file():
-        folder /= "model"
-    manifest = json.loads((folder / MANIFEST).read_bytes())
-    stored = (folder / _ESTIMATORS.format(manifest["sha256"][:12])).read_bytes()
-    if foreign := set(io.get_untrusted_types(data=stored)) - ALLOWED_TYPES:
-        raise InputError(f"The model holds types that are not allowed: {listing(sorted(foreign))}.")
-    estimators = io.loads(stored, trusted=sorted(ALLOWED_TYPES))
+
+def _load(home: Path) -> UpliftModel:
+    manifest = json.loads((home / MANIFEST).read_bytes())
+    if manifest.get("kind") != _KIND:
+        raise InputError(f"{home / MANIFEST} was not written by ruad-benchmark.")
+    if manifest["format"] > MODEL_FORMAT:
+        raise InputError(
+            f"The model in {home} has format {manifest['format']}, and this release reads up to "
+            f"{MODEL_FORMAT}. Upgrade ruad-benchmark."
+        )
+    file = home / _ESTIMATORS.format(manifest["sha256"])
+    stored = file.read_bytes()
+    if hashlib.sha256(stored).hexdigest() != manifest["sha256"]:
+        raise _damaged(home, f"{file.name} does not match its checksum")
+    allowed, refused = audit(stored)
+    if refused:
+        raise InputError(
+            f"The model in {home} holds {listing(refused)}, which is not allowed, so it was not "
+            "loaded. If that is a method of your own, install or register it first."
+        )
+    from skops.io import loads
+
     return UpliftModel(
         manifest["method"],
         manifest["control"],
-        dict(zip(manifest["arms"], estimators, strict=True)),
+        dict(zip(manifest["arms"], loads(stored, trusted=allowed), strict=True)),
         [Feature(**feature) for feature in manifest["features"]],
-        manifest["thresholds"],
+        {arm: float(threshold) for arm, threshold in manifest["thresholds"].items()},
     )
 
 
+def _damaged(home: Path, reason: str) -> InputError:
+    return InputError(f"The model in {home} is damaged ({reason}). Copy it again, or refit it.")
+
+
+def _dump(estimators: list[Any]) -> bytes:
+    """Refuse now what loading would refuse later."""
+    from skops.io import dumps
+
+    stored: bytes = dumps(estimators, compression=ZIP_DEFLATED)
+    if refused := audit(stored)[1]:
+        raise InputError(
+            f"Cannot save a model that holds {listing(refused)}. Keep fitted state in arrays, "
+            "lists and dictionaries, and register the method."
+        )
+    return stored
+
+
 def _single_arm(estimator: Any) -> UpliftModel:
-    encoder = estimator.encoder_
-    levels = dict(zip(encoder.text_, encoder.levels_, strict=True))
-    features = [
-        Feature(name, "text", levels[name])
-        if name in levels
-        else Feature(name, "date" if name in encoder.dates_ else "number")
-        for name in encoder.names_
-    ]
-    return UpliftModel(type(estimator).__name__, "0", {"1": estimator}, features)
+    name = type(estimator).__name__
+    if not hasattr(estimator, "encoder_"):
+        raise InputError(f"This {name} is not a fitted UpliftEstimator. Call `fit` first.")
+    return UpliftModel(name, "0", {"1": estimator}, features_of(estimator.encoder_))

@@ -1,68 +1,48 @@
 """Make new rows look as the training rows did: the same names, types and spellings."""
 
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Literal
 
-import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from baselines.encoding import MAX_LEVELS, FeatureEncoder
 from baselines.errors import InputError, listing
-from benchmark.tables.columns import match_name, to_numbers
-from benchmark.tables.labels import TRUTH, as_text, is_text, key, present
+from benchmark.tables.columns import match_name, stray_value, to_numbers
+from benchmark.tables.dates import stray_dates
+from benchmark.tables.labels import TRUTH, as_text, key, present
 from benchmark.tables.notation import Notation
-
-Kind = Literal["number", "date", "duration", "text"]
-_KEPT_LEVELS = 1_000
 
 
 @dataclass(frozen=True)
 class Feature:
     name: str
-    kind: Kind
+    kind: Literal["number", "date", "text"]
     levels: list[str] = field(default_factory=list)
     """The commonest labels of a text feature, as they were spelled in training."""
 
-    @classmethod
-    def of(cls, column: pd.Series) -> Self:
-        name, column = str(column.name), column.infer_objects()
-        if column.dtype.kind in "mM":
-            return cls(name, "date" if column.dtype.kind == "M" else "duration")
-        if not is_text(column):
-            return cls(name, "number")
-        counts = as_text(column).to_pandas().value_counts()
-        # A label seen once says little to a model, and may name a person.
-        return cls(name, "text", list(counts.index[counts > 1][:_KEPT_LEVELS]))
+    @property
+    def knows_every_label(self) -> bool:
+        return self.kind == "text" and len(self.levels) < MAX_LEVELS - 1
 
     def conform(self, column: pd.Series, notation: Notation) -> pd.Series:
+        """Return the column in this feature's type, indexed from 0."""
         if self.kind == "text":
             return self._labels(column)
-        title = f"The feature {self.name!r}"
-        if self.kind == "number" and column.dtype.kind not in "mM":
-            return pd.Series(to_numbers(column, title, notation), copy=False)
-        moments = self._moments(column, notation)
-        if moments is None:
-            example = str(column.dropna().iloc[0])
-            raise InputError(
-                f"{title} held {self.kind}s in training, but not all of its values are such now; "
-                f"the first is {example!r}. Correct or empty the others."
-            )
-        return moments.reset_index(drop=True)
-
-    def _moments(self, column: pd.Series, notation: Notation) -> pd.Series | None:
-        code = {"date": "M", "duration": "m"}.get(self.kind)
-        if column.dtype.kind == code:
-            return column
-        if column.isna().all():
-            return pd.Series(np.full(len(column), np.nan)).astype(f"{code}8[us]" if code else float)
-        if code is None or not is_text(column):
-            return None
         if self.kind == "date":
-            return notation.dates(as_text(column), self.name)
-        try:
-            return pd.to_timedelta(present(as_text(column)).to_pandas())
-        except ValueError:
-            return None
+            return self._dates(column, notation)
+        title = f"The feature {self.name!r}"
+        if column.dtype.kind in "mM":
+            raise InputError(f"{title} held numbers in training, but holds dates now.")
+        return pd.Series(to_numbers(column, title, notation), copy=False)
+
+    def _dates(self, column: pd.Series, notation: Notation) -> pd.Series:
+        if column.dtype.kind in "mM":
+            return column.reset_index(drop=True)
+        text = as_text(column)
+        if (dates := notation.dates(text, self.name)) is not None:
+            return dates
+        raise stray_value(column, stray_dates(text), f"The feature {self.name!r}", "a date")
 
     def _labels(self, column: pd.Series) -> pd.Series:
         text = as_text(column)
@@ -88,10 +68,25 @@ class Feature:
         return spellings
 
 
+def features_of(encoder: FeatureEncoder) -> list[Feature]:
+    levels = dict(zip(encoder.text_, encoder.levels_, strict=True))
+    return [
+        Feature(name, "text", [level for level in levels[name] if not level.startswith("\0")])
+        if name in levels
+        else Feature(name, "date" if name in encoder.dates_ else "number")
+        for name in encoder.names_
+    ]
+
+
 def locate(features: list[Feature], names: list[str]) -> list[int]:
     """Return the position of each feature among a table's columns."""
     positions = {name: position for position, name in enumerate(names)}
     found = [f.name if f.name in positions else match_name(names, f.name) for f in features]
-    if absent := [f.name for f, name in zip(features, found, strict=True) if name is None]:
+    # A column that is one feature to the letter cannot also stand in for another.
+    exact = {feature.name for feature in features}
+    pairs = zip(features, found, strict=True)
+    if absent := [
+        f.name for f, name in pairs if name is None or (name != f.name and name in exact)
+    ]:
         raise InputError(f"The model needs columns that are absent: {listing(absent)}.")
     return [positions[name] for name in found if name is not None]

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from baselines.data import Array, is_binary
 from baselines.errors import InputError, listing, unknown_name
-from benchmark.tables.labels import TRUTH, Text, as_text, is_text, key, merge_spellings, present
+from benchmark.tables.dates import look_like_dates, stray_dates
+from benchmark.tables.labels import TRUTH, as_text, is_text, key, merge_spellings, present
 from benchmark.tables.notation import Notation
-from benchmark.tables.numbers import NO_NUMBER, AmbiguousError, stray_cells
+from benchmark.tables.numbers import NO_NUMBER, stray_cells
 
 MAX_ARMS = 20
 """Control included."""
@@ -169,22 +170,24 @@ def stray_value(column: pd.Series, wrong: Array, title: str, expected: str) -> I
 def check_features(features: pd.DataFrame) -> None:
     """Refuse numbers and dates that could only be read as labels, and so would teach nothing."""
     for name, column in features.items():
-        if not is_text(column):
-            continue
-        text = as_text(column)
         try:
-            Notation().dates(text, str(name))
-        except AmbiguousError as error:
-            raise InputError(f"{error} Or leave it out with --exclude.") from None
-        if _is_mostly_numbers(text[:5000]) and _is_mostly_numbers(text):
-            stray = stray_value(column, stray_cells(text), f"The feature {name!r}", "a number")
-            if stray_cells(text).any():
-                raise InputError(f"{stray} Or leave the column out with --exclude.")
+            if is_text(column):
+                _check_labels(column, f"The feature {name!r}")
+        except InputError as error:
+            raise InputError(f"{error} Or leave the column out with --exclude.") from None
 
 
-def _is_mostly_numbers(text: Text) -> bool:
-    values = text.drop_null().unique()
-    numbers = len(values) - stray_cells(values).sum() if len(values) > 20 else 0
+def _check_labels(column: pd.Series, title: str) -> None:
+    text = as_text(column)
+    are_dates = Notation().dates(text, str(column.name)) is not None
+    values = text[:: max(1, len(text) // 20_000)].drop_null().unique()
+    most = max(20, 0.9 * len(values))
+    if are_dates or len(values) < most:
+        return
+    if look_like_dates(values).sum() >= most:
+        raise stray_value(column, stray_dates(text), title, "a date like the others")
     # Postcodes and product codes mix digits and letters by design; they stay labels.
     has_codes = pc.any(pc.match_substring_regex(values, r"^0\d\d+$")).as_py()
-    return bool(numbers >= max(20, 0.9 * len(values))) and not has_codes
+    are_numbers = (~stray_cells(values)).sum() >= most and not has_codes
+    if are_numbers and (stray := stray_cells(text)).any():
+        raise stray_value(column, stray, title, "a number")

@@ -1,11 +1,13 @@
 """Read dates as people write them: 2024-03-31, 31.03.2024, 3/31/24 2:05 PM, 31 Mar 2024."""
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from benchmark.tables.labels import Text, every
-from benchmark.tables.numbers import AmbiguousError
+from baselines.data import Array
+from benchmark.tables.labels import Text, every, present
+from benchmark.tables.numbers import NO_NUMBER, AmbiguousError
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _YEAR = r"(?:\d{4}|\d\d)"
@@ -23,17 +25,17 @@ _DAY = "|".join(
     )
 )
 _DATE = rf"(?P<day>{_DAY})(?:(?:T|,? +)(?P<time>{_TIME}))?"
+_ABOVE_12 = r"(?:1[3-9]|[23]\d)"
+_PROOFS = {True: rf"^{_ABOVE_12}[-/]\d\d?[-/]", False: rf"^\d\d?[-/]{_ABOVE_12}[-/]"}
 
 
 def date_orders(cells: Text) -> set[bool]:
     """Return the values of `day_first` that some cell, such as 31/01/2024, proves."""
     if not every(cells, _DATE):
         return set()
-    above_12 = r"(1[3-9]|[23]\d)"
-    proofs = {True: rf"^{above_12}[-/]\d\d?[-/]", False: rf"^\d\d?[-/]{above_12}[-/]"}
     return {
         day_first
-        for day_first, pattern in proofs.items()
+        for day_first, pattern in _PROOFS.items()
         if pc.any(pc.match_substring_regex(cells, pattern)).as_py()
     }
 
@@ -64,6 +66,20 @@ def parse_dates(cells: Text, name: str, day_first: bool | None) -> pd.Series | N
     return pd.Series(
         dates.array.take(day_rows, allow_fill=True) + clocks.array.take(time_rows, allow_fill=True)
     )
+
+
+def look_like_dates(cells: Text) -> Array:
+    return np.asarray(pc.match_substring_regex(cells, f"^{_DATE}$").fill_null(False))
+
+
+def stray_dates(text: Text) -> Array:
+    """Mark the cells that keep a column from being dates."""
+    cells = present(text, NO_NUMBER)
+    if (stray := ~look_like_dates(cells) & np.asarray(cells.is_valid())).any():
+        return stray
+    values = cells.to_pandas()
+    stray = (_moments(values, format="mixed", errors="coerce").isna() & values.notna()).to_numpy()
+    return stray if stray.any() else values.str.match(_PROOFS[True], na=False).to_numpy()
 
 
 def _days(days: pd.Series, name: str, day_first: bool | None) -> pd.Series:

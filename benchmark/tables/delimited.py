@@ -13,9 +13,11 @@ from charset_normalizer import from_bytes
 from pyarrow import csv as arrow_csv
 
 from baselines.errors import InputError
+from benchmark.tables.labels import holds_any
 from benchmark.tables.layout import HEAD_ROWS, Row, as_batches, counted, filled, find_header
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""The first that fits is used: by looks alone, a few UTF-8 signs can pass for Windows text."""
 _DELIMITERS = "\t;|,"  # a tie goes to the earlier: commas are the likeliest to be part of values
 _BLOCK_BYTES = 2**21
 _HEAD_CHARACTERS = 2**22
@@ -50,7 +52,7 @@ class DelimitedFile:
             try:
                 with self._bytes() as stream:
                     for batch in self._arrow_reader(stream):
-                        if any(map(_has_line_break, batch.columns)):
+                        if any(holds_any(column, b"\r\n") for column in batch.columns):
                             break  # perhaps an unclosed quote, which Arrow lets swallow rows
                         done += len(batch)
                         yield batch
@@ -128,10 +130,12 @@ class DelimitedFile:
             blocks = iter(lambda: stream.read(2**16), b"")
             sample = next((block for block in blocks if not block.isascii()), b"")
             sample += stream.readline(2**16) if b"\0" not in sample else b""
-        match = from_bytes(sample, cp_isolation=ENCODINGS, threshold=np.inf).best()
-        if match is None:
+        matches = from_bytes(
+            sample, cp_isolation=ENCODINGS, threshold=np.inf, preemptive_behaviour=False
+        )
+        if not matches:
             raise InputError(f"{self.path} is not text in a known encoding. Save it as UTF-8.")
-        return match.encoding
+        return min((match.encoding for match in matches), key=ENCODINGS.index)
 
 
 def _regular_rows(lines: list[str], delimiter: str) -> float:
@@ -149,8 +153,3 @@ def _starts_with_row_names(body: list[Row], width: int) -> bool:
     if len(body) < 2 or any(len(row) != width + 1 or not row[0].isdigit() for row in body):
         return False
     return len({row[0] for row in body}) == len(body) and any(row[-1] for row in body)
-
-
-def _has_line_break(column: pa.Array) -> bool:
-    characters = np.frombuffer(column.buffers()[2] or b"", np.uint8)
-    return bool(((characters == ord("\n")) | (characters == ord("\r"))).any())

@@ -70,6 +70,13 @@ def every(text: Text, pattern: str) -> bool:
     )
 
 
+def holds_any(text: pa.Array, characters: bytes) -> bool:
+    """Search the cells' shared buffer at once. Of a slice, it may see more than the slice."""
+    buffer = text.buffers()[2]
+    content = buffer.to_pybytes() if buffer else b""
+    return any(character in content for character in characters)
+
+
 def merge_spellings(text: Text) -> tuple[Text, int]:
     """Give each label its commonest spelling. Also return how many spellings that replaced."""
     if len(text[: 5 * MAX_MERGED_LEVELS].unique()) > 4 * MAX_MERGED_LEVELS:

@@ -36,6 +36,8 @@ class AmbiguousError(InputError):
 
 def decimal_marks(text: Text) -> list[str]:
     """Return the decimal marks under which every cell is a number."""
+    if _cast(text) is not None:
+        return [".", ","] if every(text, _PATTERNS[","]) else ["."]
     bare = _bare(present(text, NO_NUMBER))
     return [mark for mark, pattern in _PATTERNS.items() if every(bare, pattern)]
 
@@ -83,7 +85,7 @@ def stray_cells(text: Text) -> Array:
     """Mark the cells that are no numbers, under the decimal mark that suits most of them."""
     bare = _bare(present(text, NO_NUMBER))
     matches = (pc.match_substring_regex(bare, f"^(?:{p})$") for p in _PATTERNS.values())
-    return min((~match.fill_null(True).to_numpy() for match in matches), key=np.sum)
+    return min((~np.asarray(match.fill_null(True)) for match in matches), key=np.sum)
 
 
 def are_codes(text: Text, numbers: Array) -> bool:

@@ -72,6 +72,8 @@ def to_series(column: pa.ChunkedArray, name: str) -> pd.Series:
     """Convert a file's column. Text is not copied."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("us"))
     if pa.types.is_decimal(column.type):
         column = column.cast(pa.string())
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
@@ -80,7 +82,7 @@ def to_series(column: pa.ChunkedArray, name: str) -> pd.Series:
         return pd.Series(pd.arrays.ArrowExtensionArray(column.cast(pa.string())), name=name)
     if pa.types.is_nested(column.type):
         return pd.Series(list(map(str, column.to_pylist())), name=name, dtype="str")
-    return column.to_pandas(date_as_object=False).rename(name)
+    return column.to_pandas().rename(name)
 
 
 def _whole_columns(file: Source) -> list[pd.Series]:

@@ -1,0 +1,102 @@
+"""Stream a file through a model, a chunk of rows at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from baselines.data import Array
+from baselines.errors import InputError, listing
+from benchmark.models.model import UpliftModel
+from benchmark.models.schema import locate
+from benchmark.tables.labels import as_text, is_text, key
+from benchmark.tables.layout import counted
+from benchmark.tables.notation import Notation
+from benchmark.tables.numbers import AmbiguousError
+from benchmark.tables.reading import to_series
+from benchmark.tables.source import Source
+from benchmark.tables.writing import write_table
+
+
+@dataclass
+class Scored:
+    added: list[str]
+    rows: int = 0
+    notes: list[str] = field(default_factory=list)
+
+
+def score_file(model: UpliftModel, file: Path, out: Path) -> Scored:
+    """Copy `file` to `out`, with each row's uplift added. On any error `out` is as it was."""
+    source, out = Source(file), out.expanduser()
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder. Name a file in it.")
+    if out.exists() and out.samefile(source.path):
+        raise InputError(f"--out {out} is the input file. Name another.")
+    several = len(model.arms) > 1
+    added = [*(f"uplift_{arm}" for arm in model.arms), "best_arm"] if several else ["uplift"]
+    if taken := [name for name in source.names if key(name) in map(key, added)]:
+        raise InputError(f"{file} already has {listing(taken)}. Rename or remove that column.")
+
+    positions = locate(model.features, source.names)
+    scored = Scored(added, notes=source.notes)
+    numeric = {p for p, f in zip(positions, model.features, strict=True) if f.kind != "text"}
+    write_table(out, _scored_chunks(model, source, positions, scored), numeric)
+    return scored
+
+
+def _scored_chunks(
+    model: UpliftModel, source: Source, positions: list[int], scored: Scored
+) -> Iterator[pa.Table]:
+    notation = Notation(source.delimiter)
+    unseen = UnseenLabels(model)
+    for chunk in source.chunks():
+        rows = pd.RangeIndex(scored.rows, scored.rows + len(chunk))
+        columns = [to_series(chunk[p], source.names[p]).set_axis(rows) for p in positions]
+        try:
+            features = model.conform(columns, notation)
+        except AmbiguousError:
+            _learn_whole_file(notation, source.path)
+            features = model.conform(columns, notation)
+        unseen.count(features)
+        uplift = model.predict_conformed(features)
+        values: list[Array | pa.Array] = list(uplift.T)
+        if len(model.arms) > 1:
+            values.append(pa.array(model.choose(uplift), pa.string()))
+        chunk = chunk.rename_columns(source.header).replace_schema_metadata(chunk.schema.metadata)
+        for name, column in zip(scored.added, values, strict=True):
+            chunk = chunk.append_column(name, [column])
+        scored.rows += len(chunk)
+        yield chunk
+    scored.notes += unseen.notes()
+
+
+def _learn_whole_file(notation: Notation, path: Path) -> None:
+    """A file sorted by date may not reach a 13th until many chunks later."""
+    for chunk in Source(path).chunks():
+        columns = (to_series(column, "") for column in chunk.columns)
+        notation.learn(as_text(column) for column in columns if is_text(column))
+
+
+class UnseenLabels:
+    """Counts labels that training never saw, in features whose every label the model knows."""
+
+    def __init__(self, model: UpliftModel) -> None:
+        self._known = {f.name: f.levels for f in model.features if f.knows_every_label}
+        self._rows = dict.fromkeys(self._known, 0)
+        self._examples: dict[str, str] = {}
+
+    def count(self, features: pd.DataFrame) -> None:
+        for name, levels in self._known.items():
+            column = features[name]
+            if len(new := column[column.notna() & ~column.isin(levels)]):
+                self._rows[name] += len(new)
+                self._examples.setdefault(name, new.iloc[0])
+
+    def notes(self) -> list[str]:
+        return [
+            f"{name!r} has labels that training did not, such as {example!r}, in "
+            f"{counted(self._rows[name], 'row')}; they count as none of the known labels."
+            for name, example in self._examples.items()
+        ]
