@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from baselines.contract import ResponseEstimator, SearchSpace, Traits
-from baselines.data import Array, Features, UpliftData, checked_data
+from baselines.data import Array, Features, UpliftData, as_flags, checked_data
 from baselines.encoding import FeatureEncoder
 from baselines.errors import InputError, unknown_name
 from baselines.holdback.alternation import alternate
@@ -67,6 +67,13 @@ class CoTraining(ResponseEstimator):
         self._fit(data)
         return self
 
+    def predict_logged(self, X: Features, *, eligible: ArrayLike) -> Array:
+        """Like `predict_responses`, sharpened by βₑ: eligibility hints at what the system saw."""
+        predictors = np.concatenate([np.empty((0, 2)), *map(self._predictors, self._chunks(X))])
+        constant, on_eligible = self.eligibility_
+        shift = constant + on_eligible * as_flags("eligible flag", eligible, len(predictors))
+        return mean_of(self.link_, predictors + shift[:, None])
+
     def _fit(self, data: UpliftData) -> None:
         log = Log.of(data, self.encoder_)
         quality = (
@@ -85,6 +92,7 @@ class CoTraining(ResponseEstimator):
         self.link_ = log.link
         self.quality_ = quality.score()
         self.coefficients_ = found.coefficients
+        self.eligibility_ = found.slice_terms[:2]
         self.effect_ = found.effect.link._asdict()
         self.average_uplift_ = found.effect.outcome._asdict()
         self.rounds_, self.converged_ = found.rounds, found.effect.converged
@@ -97,10 +105,12 @@ class CoTraining(ResponseEstimator):
             )
 
     def _responses(self, features: pd.DataFrame) -> Array:
+        return mean_of(self.link_, self._predictors(features))
+
+    def _predictors(self, features: pd.DataFrame) -> Array:
         design = design_of(features, self.encoder_)
         untreated = self.quality_.predict(design)
-        treated = untreated + combine(self.coefficients_, design)
-        return mean_of(self.link_, np.column_stack([untreated, treated]))
+        return np.column_stack([untreated, untreated + combine(self.coefficients_, design)])
 
     def _check_parameters(self) -> None:
         for name, choices in _CHOICES.items():

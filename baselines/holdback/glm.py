@@ -99,7 +99,8 @@ class Glm:
     def overfit(self) -> float:
         """The factor by which fitting has shrunk the squared residuals."""
         rows = np.count_nonzero(self.weights)
-        return float(rows / (rows - len(self.design))) if rows > len(self.design) else np.inf
+        columns = np.linalg.matrix_rank(self._kept_curvature(), hermitian=True, rtol=1e-12)
+        return float(rows / (rows - columns)) if rows > columns else np.inf
 
     def _fit_logit(self) -> None:
         loss, score = self._loss_and_score()
@@ -111,7 +112,7 @@ class Glm:
             if step @ score > max(previous * 1e-3, _SETTLED):
                 self._curvature = None
                 step = self._solve(score)
-            previous, start = step @ score, self.coefficients
+            previous, start = float(step @ score), self.coefficients
             self.coefficients = start + step
             if previous < _SETTLED:
                 self.converged = True
@@ -139,12 +140,15 @@ class Glm:
         return float(loss), score
 
     def _solve(self, right: Array) -> Array:
-        columns = len(self.design)
+        curvature = self._kept_curvature()
+        diagonal = self.penalty + _RIDGE_FLOOR + 1e-14 * curvature.max()
+        return np.linalg.solve(curvature + np.eye(len(curvature)) * diagonal, right)
+
+    def _kept_curvature(self) -> Array:
         if self._curvature is None:
-            self._curvature = np.zeros((columns, columns))
+            self._curvature = np.zeros((len(self.design), len(self.design)))
             for rows, block in blocks(self.design):
                 mean = mean_of(self.link, self.coefficients @ block + self.offset[rows])
                 block *= np.sqrt(self.weights[rows] * slope_of(self.link, mean))
                 self._curvature += block @ block.T
-        floor = _RIDGE_FLOOR + 1e-14 * self._curvature.max()
-        return np.linalg.solve(self._curvature + np.eye(columns) * (self.penalty + floor), right)
+        return self._curvature

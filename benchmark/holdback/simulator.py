@@ -70,12 +70,12 @@ class Recommender:
         randomized = place < self.share
 
         chance = eligible.astype(np.float64)
-        chance[randomized] = self._chance(score[randomized], eligible[randomized], dull[randomized])
+        chance[randomized] = self.chance(score[randomized], eligible[randomized], dull[randomized])
         treatment = coin < chance
         level, effect = _BASE + _DULL_QUALITY * dull, self.effect * np.where(dull, _DULL_EFFECT, 1)
         control = mean_of(self.link, level + score)
         treated = mean_of(self.link, level + score + effect)
-        mean = np.where(treatment, treated, control)
+        mean, uplift = np.where(treatment, treated, control), treated - control
         outcome = (luck < mean).astype(np.float64) if self.link == LOGIT else mean + ndtri(luck)
 
         frame = pd.DataFrame(visible.T, columns=[f"x{i + 1}" for i in range(self.features)])
@@ -86,13 +86,13 @@ class Recommender:
             treatment.astype(np.int8),
             outcome,
             propensity=chance,
-            true_effect=treated - control,
+            true_effect=uplift,
             randomized=randomized.astype(np.int8),
             eligible=eligible.astype(np.int8),
         )
-        return Simulation(self, data, eligible, dull, relevance, score, level, effect, control)
+        return Simulation(self, data, eligible, dull, relevance, score, level, effect, uplift)
 
-    def _chance(self, score: Array, eligible: Array, dull: Array) -> Array:
+    def chance(self, score: Array, eligible: Array, dull: Array) -> Array:
         """The slice's chance of treatment. The two-way designs fill the usual number of slots."""
         if self.design == HOLDBACK:
             return eligible / 2
@@ -114,17 +114,13 @@ class Simulation:
     score: Array
     level: Array
     effect: Array
-    control: Array
-    """The expected outcome without treatment."""
-
-    @cached_property
-    def uplift(self) -> Array:
-        return self.mean(np.ones(len(self.score))) - self.control
+    uplift: Array
+    """The effect in the outcome's units; `effect` is on the link scale."""
 
     @cached_property
     def chance(self) -> Array:
         """Each row's chance of treatment, had it been in the slice."""
-        return self.system._chance(self.score, self.eligible, self.dull)
+        return self.system.chance(self.score, self.eligible, self.dull)
 
     def mean(self, treatment: Array) -> Array:
         """Each row's expected outcome under the given treatment."""
