@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self, dataclass_transform
 
 import numpy as np
 import pandas as pd
@@ -59,6 +59,11 @@ def traits_of(method: object) -> Traits:
     return traits
 
 
+def check_outcome_kind(traits: Traits, data: UpliftData) -> None:
+    if data.outcome_kind not in traits.outcomes:
+        raise InputError(f"This method does not take a {data.outcome_kind} outcome.")
+
+
 class UpliftEstimator(BaseEstimator):
     """Checks input, learns the feature encoding and predicts in chunks.
 
@@ -80,6 +85,7 @@ class UpliftEstimator(BaseEstimator):
     ) -> Self:
         """Learn how the effect of a 0/1 treatment varies. Give `propensity` where it is known."""
         data = checked_data(X, treatment, outcome, propensity)
+        check_outcome_kind(self.traits, data)
         self.encoder_ = FeatureEncoder().fit(data.features)
         self._fit(data)
         return self
@@ -119,3 +125,12 @@ class ResponseEstimator(UpliftEstimator):
 
     def _responses(self, features: pd.DataFrame) -> Array:
         raise NotImplementedError
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class DeclarativeEstimator(UpliftEstimator):
+    """A subclass declares its parameters as annotated attributes, and inherits its parents'."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        dataclass(kw_only=True, eq=False, repr=False)(cls)

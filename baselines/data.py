@@ -38,6 +38,10 @@ class UpliftData:
     def has_binary_outcome(self) -> bool:
         return is_binary(self.outcome)
 
+    @property
+    def outcome_kind(self) -> str:
+        return "binary" if self.has_binary_outcome else "continuous"
+
     def take(self, rows: Rows) -> Self:
         """Select rows by position. A slice copies nothing."""
         columns = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "features"}
@@ -65,10 +69,12 @@ def as_frame(features: Features) -> pd.DataFrame:
         if array.ndim != 2:
             raise InputError(f"X must be a table of rows and features; its shape is {array.shape}.")
         features = pd.DataFrame(array, copy=False).infer_objects()
-    names = features.columns.map(str)
+    names = features.columns
+    if names.inferred_type != "string":
+        names = pd.Index([str(name) for name in names])
     if names.has_duplicates:
         raise InputError(f"Feature names must differ: {listing(names[names.duplicated()])}.")
-    return features if names.equals(features.columns) else features.set_axis(names, axis=1)
+    return features if names is features.columns else features.set_axis(names, axis=1)
 
 
 def as_numbers(name: str, values: ArrayLike, rows: int | None = None) -> Array:

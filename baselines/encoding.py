@@ -1,5 +1,6 @@
 """Turn numeric, text, date and missing values into numbers, by rules learned on training rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,7 +16,7 @@ MAX_LEVELS = 64
 MAX_DEVIATIONS = 30.0
 """Standardised values are clipped here, so that one wild value cannot overflow a net."""
 _MISSING_LEVEL = "\0missing"
-_CHUNK_ROWS = 8192
+_CHUNK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,10 @@ class FeatureEncoder:
     """
 
     def fit(self, frame: pd.DataFrame) -> Self:
-        self.names_: list[str] = list(frame.columns)
-        self.numeric_ = [name for name in self.names_ if _is_numeric(frame[name])]
-        self.dates_ = [name for name in self.numeric_ if frame.dtypes[name].kind in "mM"]
+        self.names_: list[str] = frame.columns.tolist()
+        dtypes = dict(zip(self.names_, frame.dtypes.tolist(), strict=True))
+        self.numeric_ = [n for n in self.names_ if _is_plain(dtypes[n]) or _is_numeric(frame[n])]
+        self.dates_ = [name for name in self.numeric_ if dtypes[name].kind in "mM"]
         numeric = set(self.numeric_)
         self.text_ = [name for name in self.names_ if name not in numeric]
         self.levels_ = [_frequent_levels(frame[name]) for name in self.text_]
@@ -43,15 +45,14 @@ class FeatureEncoder:
         # Sums about a value from the data, in chunks: exact for large offsets, with no full copy.
         origin = np.full(len(numeric), np.nan)
         count, total, squares = np.zeros((3, len(numeric)))
-        columns = frame[self.numeric_]
-        for start in range(0, len(frame), _CHUNK_ROWS):
-            block = self._raw_numbers(columns.iloc[start : start + _CHUNK_ROWS])
+        for block in self._blocks(frame):
             present = np.isfinite(block)
             if np.isnan(origin).any():
                 first = block[present.argmax(axis=0), np.arange(len(numeric))]
                 origin = np.where(np.isnan(origin) & np.isfinite(first), first, origin)
             block -= origin
-            block[~present] = 0
+            if not present.all():
+                block[~present] = 0
             count += present.sum(axis=0)
             total += block.sum(axis=0)
             squares += np.einsum("ij,ij->j", block, block)
@@ -68,10 +69,12 @@ class FeatureEncoder:
         """How many codes each text feature has, code 0 included."""
         return [len(levels) + 1 for levels in self.levels_]
 
-    def transform(self, frame: pd.DataFrame) -> Encoded:
-        numbers = np.empty((len(frame), len(self.numeric_) + len(self.flagged_)), np.float32)
+    def transform(self, frame: pd.DataFrame, keep: Array | None = None) -> Encoded:
+        """Encode every row, or those where `keep` is true, without copying the frame."""
         codes = self._codes(frame)
-        self._write_numbers(frame, numbers)
+        codes = codes if keep is None else codes[keep]
+        numbers = np.empty((len(codes), len(self.numeric_) + len(self.flagged_)), np.float32)
+        self._write_numbers(frame, numbers, keep)
         return Encoded(numbers, codes)
 
     def dense(self, frame: pd.DataFrame, one_hot: bool = True) -> Array:
@@ -99,7 +102,8 @@ class FeatureEncoder:
         return [*self.numeric_, *(self.numeric_[index] for index in self.flagged_), *text]
 
     def _codes(self, frame: pd.DataFrame) -> Array:
-        if absent := [name for name in self.names_ if name not in frame.columns]:
+        given = set(frame.columns.tolist())
+        if absent := [name for name in self.names_ if name not in given]:
             raise InputError(f"The model needs features that are absent: {listing(absent)}.")
         codes = np.empty((len(frame), len(self.text_)), np.uint8)
         for index, (name, levels) in enumerate(zip(self.text_, self.levels_, strict=True)):
@@ -108,31 +112,36 @@ class FeatureEncoder:
             codes[:, index] = np.array([ranks.get(label, 0) for label in labels])[positions]
         return codes
 
-    def _write_numbers(self, frame: pd.DataFrame, out: Array) -> None:
-        width = len(self.numeric_)
-        columns = frame[self.numeric_]
-        for start in range(0, len(frame), _CHUNK_ROWS):
-            rows = slice(start, start + _CHUNK_ROWS)
-            block = self._raw_numbers(columns.iloc[rows])
+    def _write_numbers(self, frame: pd.DataFrame, out: Array, keep: Array | None = None) -> None:
+        width, written = len(self.numeric_), 0
+        for block in self._blocks(frame, keep):
+            rows = out[written : written + len(block)]
+            written += len(block)
             missing = ~np.isfinite(block)
             block -= self.mean_
-            block[missing] = 0
+            if missing.any():
+                block[missing] = 0
             block *= self.scale_
-            out[rows, :width] = block.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS, out=block)
-            out[rows, width:] = missing[:, self.flagged_]
+            np.clip(block, -MAX_DEVIATIONS, MAX_DEVIATIONS, out=rows[:, :width])
+            rows[:, width:] = missing[:, self.flagged_]
 
-    def _raw_numbers(self, columns: pd.DataFrame) -> Array:
-        """Return a float64 copy of numeric columns, with dates as seconds."""
-        others = {
-            name: _to_numbers(columns[name], is_date=name in self.dates_)
-            for name, dtype in columns.dtypes.items()
-            if dtype.kind not in "biuf"
-        }
-        if others:
-            columns = pd.DataFrame({name: others.get(name, columns[name]) for name in columns})
-        if all(isinstance(dtype, np.dtype) for dtype in columns.dtypes):
-            return columns.to_numpy(np.float64, copy=True)
-        return columns.to_numpy(np.float64, copy=True, na_value=np.nan)
+    def _blocks(self, frame: pd.DataFrame, keep: Array | None = None) -> Iterator[Array]:
+        """Yield the numeric columns in float64, a few rows at a time, with dates as seconds."""
+        columns = frame if frame.columns.tolist() == self.numeric_ else frame[self.numeric_]
+        dtypes = columns.dtypes.tolist()
+        if others := [n for n, d in zip(self.numeric_, dtypes, strict=True) if not _is_plain(d)]:
+            columns = columns.copy(deep=False)
+            for name in others:
+                columns[name] = _to_numbers(columns[name], is_date=name in self.dates_)
+        for start in range(0, len(frame), _CHUNK_ROWS):
+            rows = slice(start, start + _CHUNK_ROWS)
+            part = columns.iloc[rows] if len(frame) > _CHUNK_ROWS else columns
+            block = part.to_numpy(np.float64, copy=True)
+            yield block if keep is None else block[keep[rows]]
+
+
+def _is_plain(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def _is_numeric(column: pd.Series) -> bool:
@@ -149,6 +158,8 @@ def _to_numbers(column: pd.Series, is_date: bool) -> pd.Series:
         if is_date:
             moments = pd.to_datetime(column, utc=True, format="ISO8601")
             return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+        if column.dtype.kind in "biuf":
+            return pd.Series(column.to_numpy(np.float64, na_value=np.nan), column.index)
         return column.astype(object).where(column.notna(), np.nan).astype(np.float64)
     except (TypeError, ValueError) as error:
         kind = "dates" if is_date else "numbers"

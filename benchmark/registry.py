@@ -38,7 +38,7 @@ _ENTRIES = {
     "auto-no-index": Entry("baselines.auto.estimator:AutoNoIndex", "Auto w/o single index"),
     "sparse-splines": Entry("baselines.auto.estimator:SparseSplinesAlone", "Sparse splines"),
     "single-index": Entry("baselines.auto.estimator:SingleIndexAlone", "Single index"),
-    "ridge-sums": Entry("baselines.auto.estimator:RidgeSumsAlone", "Ridge sums"),
+    "ridge-splines": Entry("baselines.auto.estimator:RidgeSplinesAlone", "Ridge splines"),
     "gaussian-process": Entry("baselines.auto.estimator:GaussianProcessAlone", "Gaussian process"),
     "boosted-trees": Entry("baselines.auto.estimator:BoostedTreesAlone", "Boosted trees"),
     "co-training": Entry("baselines.holdback.co_training:CoTraining", "Co-training"),

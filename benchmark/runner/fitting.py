@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from baselines.contract import Traits, traits_of
+from baselines.contract import Traits, check_outcome_kind, traits_of
 from baselines.data import Array, UpliftData
-from baselines.errors import InputError
 from benchmark.runner.jobs import Result, Sample
 from benchmark.runner.perturbation import Perturbation, continuous_scales
 
@@ -50,9 +49,7 @@ def split_parts(sample: Sample, split: int, max_rows: int | None = None) -> Part
 def fit_estimator(estimator: Any, parts: Parts) -> Any:
     """Fit on the training rows, passing whatever else the method declares that it takes."""
     traits, train = traits_of(estimator), parts.train
-    kind = "binary" if train.has_binary_outcome else "continuous"
-    if kind not in traits.outcomes:
-        raise InputError(f"This method does not take a {kind} outcome.")
+    check_outcome_kind(traits, train)
     extras = {name: getattr(train, name) for name in traits.columns}
     if traits.takes_validation and len(parts.validation):
         extras["validation"] = parts.validation

@@ -7,7 +7,8 @@ from functools import cached_property, partial
 from typing import Any
 
 from baselines.contract import Traits, traits_of
-from benchmark.registry import Entry
+from baselines.entry import Entry
+from benchmark.registry import with_plug_in_base
 from benchmark.runner.fitting import Recipe, run_recipes
 from benchmark.runner.jobs import Job, Result, Source, digest
 from benchmark.runner.perturbation import Perturbation
@@ -42,7 +43,7 @@ class Trial:
         """Every argument of the constructor, so that one set-up under two names is one trial."""
         defaults = self.entry.parameters()
         placed = {"device": self.device} if "device" in defaults else {}
-        return {**defaults, **placed, **self.params, "seed": self.seed}
+        return {**defaults, **placed, **with_plug_in_base(self.params), "seed": self.seed}
 
     @cached_property
     def key(self) -> str:
@@ -73,6 +74,9 @@ class TrialJobs:
             size = _stack_size(group)
             for start in range(0, len(group), size):
                 self._add(group[start : start + size])
+
+    def __contains__(self, trial: Trial) -> bool:
+        return trial.key in self._places
 
     def place(self, trial: Trial) -> tuple[str, int]:
         """Return the key of the trial's job, and its position there."""

@@ -1,0 +1,1 @@
+"""Estimators of econml and causalml, behind the common interface."""

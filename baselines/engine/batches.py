@@ -1,0 +1,99 @@
+"""A stack's rows, resident on its device, and batches of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from baselines.data import Array
+from baselines.encoding import Encoded
+from baselines.engine.stack import Stack
+from baselines.nuisance import transformed_outcome
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedRows:
+    """One dataset, ready for a net. Members that train on the same rows share it."""
+
+    features: Encoded
+    targets: Array
+    """float32 (rows, 4): treatment, scaled outcome, the same centred, and propensity or NaN."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Every tensor is (members, rows, ...). When predicting, the targets are zeros."""
+
+    numbers: Tensor
+    codes: Tensor
+    targets: Tensor
+    rows: Tensor | None = None
+    """Each row's position in `source`."""
+    source: "StackRows | None" = None
+
+    @property
+    def treatment(self) -> Tensor:
+        return self.targets[..., 0]
+
+    @property
+    def outcome(self) -> Tensor:
+        return self.targets[..., 1]
+
+    @property
+    def propensity(self) -> Tensor:
+        """Filled in for a net that sets `needs_propensity`."""
+        return self.targets[..., 3]
+
+    @property
+    def transformed_outcome(self) -> Tensor:
+        """y*. Centring the outcome keeps its expectation and removes most of its variance."""
+        return transformed_outcome(self.targets[..., 2], self.treatment, self.propensity)
+
+
+class StackRows:
+    """The training or the validation rows of every member; all have equally many."""
+
+    def __init__(self, stack: Stack, members: Sequence[EncodedRows]) -> None:
+        self._stack, self.members = stack, members
+        self.count = len(members[0].targets)
+        distinct = list(dict.fromkeys(members))
+        self._numbers = self._resident([rows.features.numbers for rows in distinct])
+        self._codes = self._resident([rows.features.codes for rows in distinct])
+        self.targets = self._resident([rows.targets for rows in members], copy=True)
+        self.targets = self.targets.view(len(members), self.count, -1)
+        places = [[distinct.index(rows), member] for member, rows in enumerate(members)]
+        self._starts = torch.tensor(places, device=stack.device).T[..., None] * self.count
+        self.follow(stack)
+
+    def follow(self, stack: Stack) -> None:
+        """Serve the members of `stack` that are active now."""
+        self._stack = stack
+        self._feature_starts, self._target_starts = self._starts[:, stack.active]
+
+    def take(self, rows: Tensor) -> Batch:
+        """Gather each member's rows, given as (members, count) positions."""
+        features = (rows + self._feature_starts).reshape(-1)
+        targets = (rows + self._target_starts).reshape(-1)
+        return Batch(
+            self._numbers.index_select(0, features).view(*rows.shape, self._numbers.shape[1]),
+            self._codes.index_select(0, features).view(*rows.shape, self._codes.shape[1]),
+            self.targets.flatten(0, 1).index_select(0, targets).view(*rows.shape, -1),
+            rows,
+            self,
+        )
+
+    def shuffled(self, batch_size: int) -> Iterator[Batch]:
+        """One epoch, in batches of nearly equal size, so that none is tiny."""
+        orders = np.stack([rng.permutation(self.count) for rng in self._stack.streams("order")])
+        rows = torch.from_numpy(orders).to(self._stack.device)
+        return map(self.take, rows.tensor_split(-(-self.count // batch_size), dim=1))
+
+    def in_order(self, batch_size: int) -> Iterator[Batch]:
+        rows = torch.arange(self.count, device=self._stack.device)
+        return map(self.take, rows.expand(len(self._stack.active), -1).split(batch_size, dim=1))
+
+    def _resident(self, arrays: list[Array], copy: bool = False) -> Tensor:
+        joined = np.concatenate(arrays) if copy or len(arrays) > 1 else arrays[0]
+        return torch.from_numpy(joined).to(self._stack.device)

@@ -1,0 +1,1 @@
+"""The neural baselines, one paper to a file."""

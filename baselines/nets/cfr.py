@@ -1,0 +1,111 @@
+"""Counterfactual regression: TARNet, plus a distance between the arms' representations."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from baselines.engine.batches import Batch
+from baselines.engine.estimator import net_traits
+from baselines.engine.network import Outputs, Reader
+from baselines.errors import unknown_name
+from baselines.nets.tarnet import TARNet, TARNetwork
+
+_SINKHORN_STEPS = 10
+_SINKHORN_SHARPNESS = 10.0
+_RBF_WIDTH = 0.1
+_DISTANCES = ("wasserstein", "mmd", "mmd-rbf")
+
+
+class CFRNetwork(TARNetwork):
+    def extra_loss(self, outputs: Outputs, batch: Batch, read: Reader) -> Tensor:
+        treatment = batch.treatment
+        if self.settings.distance == "wasserstein":
+            distance = wasserstein(outputs.hidden, treatment, self.settings.backprop_transport)
+        elif self.settings.distance == "mmd":
+            distance = linear_mmd(outputs.hidden, treatment)
+        else:
+            distance = rbf_mmd(outputs.hidden, treatment)
+        both_arms = treatment.amax(1) - treatment.amin(1)
+        return self.balance * both_arms * distance
+
+
+def linear_mmd(hidden: Tensor, treatment: Tensor) -> Tensor:
+    """The squared distance between the arms' mean representations."""
+    contrast = _shares(treatment) - _shares(1 - treatment)
+    return torch.bmm(contrast[:, None], hidden).square().sum((1, 2))
+
+
+def rbf_mmd(hidden: Tensor, treatment: Tensor) -> Tensor:
+    """The unbiased squared MMD under a Gaussian kernel: no row is paired with itself."""
+    kernel = torch.exp(-_squared_distances(hidden, hidden) / _RBF_WIDTH**2)
+    arms = torch.stack([treatment, 1 - treatment], dim=1)
+    others = 1 - torch.eye(hidden.shape[1], device=hidden.device)
+    sums, pairs = (arms @ matrix @ arms.mT for matrix in (kernel * others, others))
+    means = sums / pairs.clamp(min=1)
+    return means[:, 0, 0] + means[:, 1, 1] - 2 * means[:, 0, 1]
+
+
+def wasserstein(hidden: Tensor, treatment: Tensor, backprop_transport: bool) -> Tensor:
+    """The authors' Sinkhorn approximation, with one dummy point added to each arm."""
+    (treated, in_treated), (control, in_control) = (
+        _arm(hidden, treatment),
+        _arm(hidden, 1 - treatment),
+    )
+    distances = _squared_distances(treated, control).clamp(min=1e-10).sqrt()
+    with torch.no_grad():
+        real = distances * in_treated[:, :, None] * in_control[:, None]
+        mean = real.sum((1, 2)) / (in_treated.sum(1) * in_control.sum(1)).clamp(min=1)
+        sharpness = _SINKHORN_SHARPNESS / mean.clamp(min=1e-10)[:, None, None]
+        border = torch.zeros_like(functional.pad(real, (0, 1, 0, 1)))
+        border[:, -1, :-1] = border[:, :-1, -1] = real.amax((1, 2))[:, None]
+        # Row vectors throughout: (members, 1, points). Padding rows have no mass.
+        a, b = (
+            functional.pad(_shares(m), (0, 1), value=1)[:, None] / 2
+            for m in (in_treated, in_control)
+        )
+    cost = functional.pad(distances, (0, 1, 0, 1)) + border
+    with torch.set_grad_enabled(backprop_transport and torch.is_grad_enabled()):
+        kernel = torch.exp(-sharpness * cost) + 1e-6
+        transposed = kernel.mT.contiguous()
+        scale = a
+        for _ in range(_SINKHORN_STEPS):
+            scale = a / torch.bmm(b / torch.bmm(scale, kernel), transposed)
+        transport = scale.mT * kernel * (b / torch.bmm(scale, kernel))
+    return 2 * (transport * cost).sum((1, 2))
+
+
+def _arm(hidden: Tensor, member: Tensor) -> tuple[Tensor, Tensor]:
+    """An arm's rows, padded to the stack's largest count, and which of them are real."""
+    count = max(1, int(member.sum(1).max()))
+    real, rows = member.sort(dim=1, descending=True, stable=True)
+    rows = rows[:, :count] + hidden.shape[1] * torch.arange(len(rows), device=rows.device)[:, None]
+    return hidden.flatten(0, 1).index_select(0, rows.flatten()).view(*rows.shape, -1), real[
+        :, :count
+    ]
+
+
+def _shares(member: Tensor) -> Tensor:
+    return member / member.sum(1, keepdim=True).clamp(min=1)
+
+
+def _squared_distances(left: Tensor, right: Tensor) -> Tensor:
+    lengths = (left * left).sum(2)[:, :, None] + (right * right).sum(2)[:, None]
+    return torch.baddbmm(lengths, left, right.mT, alpha=-2)
+
+
+class CFR(TARNet):
+    """TARNet with a penalty on the distance between the arms' representations."""
+
+    network = CFRNetwork
+    traits = net_traits(cost=2.5)
+    search_space = {**TARNet.search_space, "balance": [0.01, 0.03, 0.1, 0.3, 1.0]}
+
+    distance: str = "wasserstein"
+    balance: float = 0.1
+    """The paper's α."""
+    backprop_transport: bool = False
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if self.distance not in _DISTANCES:
+            raise unknown_name("distance", self.distance, _DISTANCES)

@@ -1,0 +1,101 @@
+"""CITE (Li and Yao, 2022): TARNet with a contrastive loss guided by the propensity."""
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+
+from baselines.engine.batches import Batch, StackRows
+from baselines.engine.estimator import net_traits
+from baselines.engine.layers import Linear
+from baselines.engine.network import Outputs, Reader
+from baselines.engine.stack import Stack
+from baselines.nets.tarnet import TARNet, TwoHeadedNetwork, unit_rows
+
+_TEMPERATURE = 0.1
+_PROPENSITY_ROWS = 50_000
+
+
+class CITENetwork(TwoHeadedNetwork):
+    """Pulls each row towards rows of propensity near a half, and away from the extreme ones."""
+
+    def __init__(self, stack: Stack) -> None:
+        super().__init__(stack)
+        width = self.settings.width
+        self.expand = Linear(stack, width, width, bias=False, head=True)
+        self.reduce = Linear(stack, width, max(1, width // 2), bias=False, head=True)
+
+    def represent(self, x: Tensor) -> Tensor:
+        return unit_rows(self.trunk.forward(x))
+
+    def prepare(self, train: StackRows) -> None:
+        logits = _propensity_logits(train, self.stack)
+        self.constant("extremity", logits.abs())
+        size = min(self.stack.estimators[0].rows_per_batch(train.count), train.count // 2)
+        order = logits.argsort(dim=1, stable=True)
+        self.constant("negative_pool", torch.cat([order[:, :size], order[:, -size:]], dim=1))
+
+    def extra_loss(self, outputs: Outputs, batch: Batch, read: Reader) -> Tensor:
+        assert batch.rows is not None
+        assert batch.source is not None
+        size = batch.rows.shape[1]
+        by_extremity = self.extremity.gather(1, batch.rows).argsort(dim=1, stable=True)
+        positive_rows = by_extremity.gather(
+            1, self.stack.integers("positives", max(1, size // 4), size)
+        )
+        picks = self.stack.integers("negatives", self.negative_pool.shape[1], size)
+        negatives = self.represent(read(batch.source.take(self.negative_pool.gather(1, picks))))
+        anchors = outputs.hidden
+        positives = anchors.gather(1, positive_rows[..., None].expand_as(anchors))
+        return self.contrastive * contrastive_loss(
+            *map(self.project, (anchors, positives, negatives))
+        )
+
+    def project(self, hidden: Tensor) -> Tensor:
+        return _batch_norm(self.reduce.forward(_batch_norm(self.expand.forward(hidden)).relu()))
+
+
+def contrastive_loss(anchors: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
+    """InfoNCE: each anchor must pick its own positive out from among the shared negatives."""
+    scaled = anchors / _TEMPERATURE
+    own = (scaled * positives).sum(2, keepdim=True)
+    logits = torch.cat([own, torch.bmm(scaled, negatives.mT)], dim=2)
+    return -logits.log_softmax(2)[..., 0].mean(1)
+
+
+def _batch_norm(x: Tensor) -> Tensor:
+    """By each member's own batch statistics. It runs in training only, so it keeps none."""
+    centred = x - x.mean(1, keepdim=True)
+    return centred * ((centred * centred).mean(1, keepdim=True) + 1e-5).rsqrt()
+
+
+def _propensity_logits(train: StackRows, stack: Stack) -> Tensor:
+    """The authors' class-balanced logistic regression, fitted once per distinct dataset."""
+    logits = {}
+    for rows in dict.fromkeys(train.members):
+        step = -(-train.count // _PROPENSITY_ROWS)
+        counts = stack.layout.level_counts
+        levels = [
+            np.eye(count, dtype=np.float32)[column]
+            for count, column in zip(counts, rows.features.codes[::step].T, strict=True)
+        ]
+        model = LogisticRegression(C=3, class_weight="balanced", max_iter=500)
+        model.fit(np.hstack([rows.features.numbers[::step], *levels]), rows.targets[::step, 0])
+        ends = np.cumsum([rows.features.numbers.shape[1], *counts])
+        numeric, *tables = np.split(model.coef_[0].astype(np.float32), ends[:-1])
+        logit = rows.features.numbers @ numeric + np.float32(model.intercept_[0])
+        logits[rows] = sum(
+            (t[c] for t, c in zip(tables, rows.features.codes.T, strict=True)), logit
+        )
+    return torch.from_numpy(np.stack([logits[rows] for rows in train.members])).to(stack.device)
+
+
+class CITE(TARNet):
+    """TARNet with a contrastive loss that pulls rows towards the region of overlap."""
+
+    network = CITENetwork
+    traits = net_traits(cost=4.0)
+    search_space = {**TARNet.search_space, "contrastive": [1e-4, 1e-3, 1e-2, 0.1]}
+
+    contrastive: float = 1e-3
+    """The authors' 0.1 weighs against an unstandardised outcome's squared error."""
