@@ -16,10 +16,10 @@ from benchmark.registry import entries
 ALLOWED_TYPES = frozenset(
     {
         "baselines.auto.boosting.BoostedTrees",
+        "baselines.auto.directions.Net",
         "baselines.auto.gaussian_process.GaussianProcess",
         "baselines.auto.gaussian_process.Process",
-        "baselines.auto.ridge_sum.Net",
-        "baselines.auto.ridge_sum.RidgeSums",
+        "baselines.auto.ridge_splines.RidgeSplines",
         "baselines.auto.single_index.SingleIndex",
         "baselines.auto.splines.SparseSplines",
         "baselines.auto.terms.Ranges",
@@ -28,6 +28,8 @@ ALLOWED_TYPES = frozenset(
         "baselines.holdback.co_training.CoTraining",
         "baselines.holdback.quality.QualityScore",
         "baselines.nuisance.LogisticPropensity",
+        "baselines.rivals.ResponseModel",
+        "baselines.rivals.SimpleRule",
         "baselines.trees.Forest",
         "baselines.trees.Tree",
         "collections.OrderedDict",

@@ -69,7 +69,7 @@ def _why_unusable(name: str, column: pd.Series) -> str | None:
         counts = present.value_counts().to_numpy()
     except (TypeError, NotImplementedError):
         return "holds lists or other nested values"
-    distinct = np.count_nonzero(counts)
+    distinct = int(np.count_nonzero(counts))
     if distinct == 1:
         # A mark or a blank, as in a ticked box, is a feature of two values.
         return "the same in every row" if len(present) == len(column) else None

@@ -1,0 +1,175 @@
+"""The methods that `compare` tries: their trials block by block, and the winner's last fit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from baselines.contract import traits_of
+from baselines.data import Array
+from benchmark.decision.blocks import BLOCKS, at_most
+from benchmark.decision.choice import Candidate
+from benchmark.decision.experiment import Experiment
+from benchmark.decision.policy import Economics
+from benchmark.decision.wording import RULE
+from benchmark.models.saving import UpliftModel, load_model, save_model
+from benchmark.registry import Entry, lookup
+from benchmark.runner.fitting import fit_estimator, split_parts
+from benchmark.runner.jobs import Job, Result, Sample, Source, Split, digest
+from benchmark.runner.provenance import code_digest
+from benchmark.runner.trials import Trial, TrialJobs
+
+RIVALS = {
+    RULE: Entry("baselines.rivals:SimpleRule", "Simple rule"),
+    "response-model": Entry("baselines.rivals:ResponseModel", "Response model"),
+}
+DEFAULT_METHODS = ("auto", "hist-forest", "s-learner", "x-learner", "s-nn", "ruad")
+
+# A fit's work is about rows × (features + 60) × the method's cost. All arms share this much.
+_TRIAL_WORK, _FINAL_WORK = 30_000_000, 450_000_000
+_ALWAYS_ROWS, _MOST_TRIAL_ROWS = 20_000, 300_000
+_THRESHOLD_ROWS = 200_000
+_NO_ROWS = slice(0, 0)
+
+
+def entries_of(methods: Sequence[str]) -> dict[str, Entry]:
+    """Return the named methods and both rivals, each checked to load."""
+    entries = {name: RIVALS.get(name) or lookup(name) for name in methods} | RIVALS
+    for entry in entries.values():
+        entry.load()
+    return entries
+
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """What became of one method: its predictions, or why there are none."""
+
+    candidate: Candidate | None
+    facts: dict[str, Any]
+
+
+class Roster:
+    def __init__(
+        self, experiment: Experiment, entries: Mapping[str, Entry], blocks: Array, seed: int
+    ) -> None:
+        self._experiment, self._entries, self._blocks, self._seed = (
+            experiment,
+            entries,
+            blocks,
+            seed,
+        )
+        self._arms = range(1, len(experiment.arms))
+        self._splits: list[Split] = []
+        self._places: dict[tuple[int, int, int], int] = {}
+        tried = {
+            name: [
+                self._split(name, arm, block) for arm in self._arms for block in range(1, BLOCKS)
+            ]
+            for name in entries
+        }
+        self._data = replace(experiment.data, propensity=experiment.known_propensity())
+        self.source = Source.of("your data", Sample(self._data, self._splits))
+        self._trials = {
+            name: [Trial(name, entries[name], self.source, seed, split=split) for split in splits]
+            for name, splits in tried.items()
+        }
+        self._jobs = TrialJobs(trial for trials in self._trials.values() for trial in trials)
+        self.jobs = self._jobs.jobs
+
+    def entrants(self, results: Mapping[str, list[Result]]) -> dict[str, Entrant]:
+        return {name: self._entrant(name, results) for name in self._trials}
+
+    def is_saveable(self, name: str) -> bool:
+        return traits_of(self._entries[name].load()).saveable
+
+    def final_job(self, name: str, economics: Economics) -> Job:
+        """Refit on all rows. The result's arrays are the saved model's files."""
+        trial = self._trials[name][0]
+        rows = [self.training_rows(name, arm, BLOCKS) for arm in self._arms]
+        arms = self._experiment.arms
+        return Job(
+            label=f"{name} on all rows",
+            key=digest(
+                code_digest("benchmark/decision", "benchmark/models"), trial.key, arms, economics
+            ),
+            work=partial(_fit_and_save, name, trial.entry, trial.settings, arms, rows, economics),
+            sources=[self.source],
+            cost=trial.cost * len(rows),
+            libraries=trial.traits.libraries,
+        )
+
+    def training_rows(self, name: str, arm: int, block: int) -> Array:
+        """Return the rows of an arm and the control that come before a block, up to the limit."""
+        treatment = self._experiment.data.treatment
+        rows = np.flatnonzero((self._blocks < block) & np.isin(treatment, (0, arm)))
+        return at_most(rows, self._limit(name, block), treatment, self._seed)
+
+    def _limit(self, name: str, block: int) -> int:
+        traits = traits_of(self._entries[name].load())
+        per_row = (self._experiment.data.features.shape[1] + 60) * traits.cost * len(self._arms)
+        if block == BLOCKS:
+            affordable = _FINAL_WORK / per_row
+        else:
+            affordable = min(_TRIAL_WORK / per_row, _MOST_TRIAL_ROWS)
+        return int(min(max(round(affordable, -4), _ALWAYS_ROWS), traits.max_rows or np.inf))
+
+    def _split(self, name: str, arm: int, block: int) -> int:
+        rows = self.training_rows(name, arm, block)
+        place = self._places.setdefault((arm, block, len(rows)), len(self._splits))
+        if place == len(self._splits):
+            self._splits.append(Split(rows, _NO_ROWS, np.flatnonzero(self._blocks == block), arm))
+        return place
+
+    def _entrant(self, name: str, results: Mapping[str, list[Result]]) -> Entrant:
+        trials = self._trials[name]
+        found = [self._jobs.result(trial, results) for trial in trials]
+        if error := next((result.error for result in found if result.error), None):
+            return Entrant(None, {"error": error})
+        effect = np.full((len(self._blocks), len(self._arms)), np.nan)
+        for trial, result in zip(trials, found, strict=True):
+            split = self._splits[trial.split]
+            effect[split.test, split.arm - 1] = result.arrays["test"]
+        train_rows = max(result.facts["train_rows"] for result in found)
+        facts = {
+            "train_rows": train_rows,
+            "subsampled": train_rows == self._limit(name, 1),
+            **{key: sum(r.facts[key] for r in found) for key in ("fit_seconds", "predict_seconds")},
+        }
+        return Entrant(Candidate(effect, effect, self._blocks), facts)
+
+
+def _fit_and_save(
+    name: str,
+    entry: Entry,
+    settings: dict[str, Any],
+    arms: list[str],
+    rows: list[Array],
+    economics: Economics,
+    samples: list[Sample],
+) -> list[Result]:
+    data, estimators = samples[0].data, {}
+    for arm, train in enumerate(rows, start=1):
+        taken = slice(None) if len(train) == len(data) else train
+        parts = split_parts(Sample(data, [Split(taken, _NO_ROWS, _NO_ROWS, arm)]), 0)
+        estimators[arms[arm]] = fit_estimator(entry.load()(**settings), parts)
+    typical = data.features.iloc[:: -(-len(data) // _THRESHOLD_ROWS)]
+    effect = np.column_stack([estimator.predict(typical) for estimator in estimators.values()])
+    if not np.isfinite(effect).all():
+        raise ValueError("the model of all rows predicts NaN or infinite effects")
+    thresholds = dict(zip(estimators, economics.thresholds(effect), strict=True))
+    with TemporaryDirectory() as folder:
+        save_model(UpliftModel.build(name, arms[0], estimators, data.features, thresholds), folder)
+        files = {path.name: np.fromfile(path, np.uint8) for path in Path(folder).iterdir()}
+    return [Result(files, {"train_rows": [len(train) for train in rows]})]
+
+
+def write_model(result: Result, folder: Path) -> None:
+    """Put a final job's model in a folder, by way of loading it, which proves that it loads."""
+    with TemporaryDirectory() as unpacked:
+        for name, content in result.arrays.items():
+            content.tofile(Path(unpacked, Path(name).name))
+        save_model(load_model(unpacked), folder)
