@@ -46,7 +46,6 @@ class HistForest(UpliftEstimator):
         min_leaf_rows: int = 5,
         feature_share: float = 0.8,
         forests: int = 3,
-        threads: int = 1,
         seed: int = 0,
     ) -> None:
         self.trees = trees
@@ -54,7 +53,6 @@ class HistForest(UpliftEstimator):
         self.min_leaf_rows = min_leaf_rows
         self.feature_share = feature_share
         self.forests = forests
-        self.threads = threads
         self.seed = seed
 
     def _fit(self, data: UpliftData) -> None:
@@ -111,29 +109,31 @@ class HistForest(UpliftEstimator):
     ) -> tuple[list[tuple[Tree, Array]], Array, bool]:
         """Return trees with leaf values, out-of-bag predictions, and whether these beat chance."""
         trees, values = [], []
-        held_out = np.zeros((len(target), len(_SHRINKAGE)))
-        standard = target / (np.sqrt(np.average(target**2, weights=weight)) or 1.0)
+        held_out = np.zeros((len(_SHRINKAGE), len(target)), np.float32)
+        unit = np.sqrt(np.average(target**2, weights=weight)) or 1.0
+        target = target / unit
         for _ in range(_HALVINGS):
             halves = _folds(treatment, 2, rng)
-            grown = [self._grow(labelled(binned, rows, standard, weight), rng) for rows in halves]
+            grown = [self._grow(labelled(binned, rows, target, weight), rng) for rows in halves]
             leaves = _leaves(grown[0] + grown[1], matrix)
             for side, group in enumerate(grown):
                 inside, outside = halves[side], halves[1 - side]
                 weights, totals = weight[inside], (weight * target)[inside]
-                predicted = np.zeros((len(outside), len(_SHRINKAGE)))
+                predicted = np.zeros((len(outside), len(_SHRINKAGE)), np.float32)
                 for tree, leaf in zip(group, leaves[side * len(grown[0]) :], strict=False):
                     own, size = leaf[inside], len(tree.feature) + 1
                     sums = np.bincount(own, totals, size), np.bincount(own, weights, size)
                     value = tree.shrunk_means(*sums, _SHRINKAGE * weights.sum()) / len(group)
-                    predicted += value.take(leaf[outside], axis=0)
+                    predicted += value.astype(np.float32).take(leaf[outside], axis=0)
                     trees.append(tree)
                     values.append(value / (2 * _HALVINGS))
-                held_out[outside] += predicted / _HALVINGS
+                held_out[:, outside] += predicted.T / _HALVINGS
 
-        centred = held_out - np.average(held_out, axis=0, weights=weight)
-        choice, scale, is_proven = _calibrate(centred, target, weight)
-        chosen = [scale * value[:, choice] for value in values]
-        return list(zip(trees, chosen, strict=True)), scale * held_out[:, choice], is_proven
+        gains, scales, proofs = zip(*(_calibrate(p, target, weight) for p in held_out), strict=True)
+        best = int(np.argmax(gains))
+        scale = np.float64(unit * scales[best])
+        chosen = [scale * value[:, best] for value in values]
+        return list(zip(trees, chosen, strict=True)), scale * held_out[best], proofs[best]
 
     def _grow(self, rows: "Dataset", rng: np.random.Generator) -> list[Tree]:
         from lightgbm import Booster
@@ -167,7 +167,7 @@ class HistForest(UpliftEstimator):
             "max_cat_to_onehot": 256,
             "deterministic": True,
             "force_col_wise": True,
-            "num_threads": self.threads,
+            "num_threads": 1,  # trials run side by side, and OpenMP crawls on a busy machine
             "seed": int(rng.integers(2**31)),
             "verbosity": -1,
         }
@@ -177,7 +177,7 @@ class HistForest(UpliftEstimator):
             raise InputError(f"leaves must be from 2 to {MAX_LEAVES}, not {self.leaves}.")
         if not 0 < self.feature_share <= 1:
             raise InputError(f"feature_share must be above 0 and at most 1: {self.feature_share}.")
-        for name in ("trees", "min_leaf_rows", "forests", "threads"):
+        for name in ("trees", "min_leaf_rows", "forests"):
             if getattr(self, name) < 1:
                 raise InputError(f"{name} must be at least 1, not {getattr(self, name)}.")
 
@@ -199,14 +199,12 @@ def _leaves(trees: list[Tree], matrix: Array) -> Array:
     return leaves
 
 
-def _calibrate(held_out: Array, target: Array, weight: Array) -> tuple[int, float, bool]:
-    """Return the best column, its scale, and whether it predicts the target beyond chance."""
-    signal = weight * target
-    covariance = signal @ held_out
-    variance = np.maximum(weight @ held_out**2, 1e-300)
-    scales = np.clip(covariance / variance, *_SCALES)
-    best = int(np.argmax(2 * scales * covariance - scales**2 * variance))
-    noise = np.sqrt(np.sum((signal * held_out[:, best]) ** 2))
-    z = covariance[best] / noise if noise else 0.0
+def _calibrate(held_out: Array, target: Array, weight: Array) -> tuple[float, float, bool]:
+    """Return the predictions' gain in R-loss, their scale, and whether they beat chance."""
+    centred = held_out - np.average(held_out, weights=weight)
+    products = weight * target * centred
+    covariance, variance = products.sum(), max(weight @ centred**2, 1e-300)
+    scale = float(np.clip(covariance / variance, *_SCALES))
+    z = covariance / (np.linalg.norm(products) or 1.0)
     trust = 1 - 1 / z**2 if z > 1 else 0.0
-    return best, max(float(scales[best] * trust), _SCALES[0]), bool(z > 2)
+    return 2 * scale * covariance - scale**2 * variance, max(scale * trust, _SCALES[0]), bool(z > 2)

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 _CHUNK_ROWS = 16_384
 _PENALTIES = np.array([1, 10, 30, 100, 300, 1e3, 3e3, 1e4, 1e5, 1e6, 1e12])
 _MAX_LINEAR_FEATURES = 1_000
+_MAX_TREE_ROWS = 400_000
+"""Each fold copies its rows, and errors here reach the effect only at second order."""
 _MAX_ROUNDS = 200
 _PATIENCE = 6
 
@@ -36,9 +38,10 @@ def cross_fitted(
         "lambda_l2": 5.0,
     }
     boosters, held_out = [], []
-    for held, (weights, intercept) in zip(folds, _ridges(numbers, standard, folds), strict=True):
+    for held, (weights, intercept) in zip(folds, ridges(numbers, standard, folds), strict=True):
         left = standard - numbers @ weights.astype(np.float32) - intercept
         fitted = np.setdiff1d(np.arange(len(target)), held, assume_unique=True)
+        fitted = fitted[:: -(-len(fitted) // _MAX_TREE_ROWS)]
         booster = Booster(settings, labelled(binned, fitted, left))
         boosters.append(booster.add_valid(labelled(binned, held, left), "held"))
         held_out.append(left[held])
@@ -63,7 +66,8 @@ def labelled(
     binned: "Dataset", rows: Array, label: Array, weight: Array | None = None
 ) -> "Dataset":
     """Select sorted rows, without binning them again."""
-    subset = binned.subset(rows).construct().set_label(label[rows])
+    subset = binned.subset(rows)  # type: ignore[arg-type]
+    subset.construct().set_label(label[rows])
     return subset if weight is None else subset.set_weight(weight[rows])
 
 
@@ -79,7 +83,7 @@ def _held_predictions(booster: Any) -> Array:
     return seen[0]
 
 
-def _ridges(numbers: Array, target: Array, folds: list[Array]) -> list[tuple[Array, float]]:
+def ridges(numbers: Array, target: Array, folds: list[Array]) -> list[tuple[Array, float]]:
     """Return, for each fold, the weights and intercept fitted on the others."""
     moments = [_moments(numbers, target, rows) for rows in folds]
     total = np.sum(moments, axis=0)

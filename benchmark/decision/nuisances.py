@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from baselines.data import Array, UpliftData
 from baselines.encoding import FeatureEncoder
-from baselines.residuals import _ridges
+from baselines.residuals import ridges
 from benchmark.decision.blocks import BLOCKS, at_most
 from benchmark.runner.jobs import Job, Result, Sample, Source, digest
 from benchmark.runner.provenance import code_digest
@@ -93,7 +93,7 @@ class _Responses:
         left = (data.outcome - self._mean) / self._spread
         self._fits = []
         for design in self._designs(matrix, data.treatment):
-            weights, intercepts = zip(*_ridges(design, left, folds), strict=True)
+            weights, intercepts = zip(*ridges(design, left, folds), strict=True)
             self._fits.append((np.mean(weights, axis=0, dtype=np.float32), np.mean(intercepts)))
             left = left - design @ self._fits[-1][0] - self._fits[-1][1]
         with_arm = np.column_stack([matrix, data.treatment])

@@ -19,7 +19,7 @@ MAX_ARMS = 20
 """Control included."""
 _UNTREATED = re.compile(
     r"(control|ctrl|ctl|hold ?out|hold ?back|placebo|baseline|untreated|unexposed)"
-    r"( ?(group|arm|0))?|(group|arm) control|none|nothing|off"
+    r"( ?(group|arm|0))?|(group|arm) control|none|nothing|off|no|false"
     r"|(no|not|non) ?(treat(ed|ment)|exposed|e ?mail(ed)?|mail(ed|ing)?|sms|push|call(ed)?|ads?"
     r"|offer|discount|coupon|promo(tion)?|contact(ed)?|message|campaign|intervention|action)"
 )
@@ -106,9 +106,10 @@ def _untreated(labels: list[str]) -> list[str]:
     if sorted(words.values()) == ["c", "t"]:
         return [label for label in labels if words[label] == "c"]
     numbers = np.array([_number(label) for label in labels])
-    if (numbers >= 0).all():
-        return [label for label, number in zip(labels, numbers, strict=True) if number == 0]
-    return [label for label in labels if _UNTREATED.fullmatch(words[label])]
+    if (numbers < 0).any():
+        return []  # in -1, 0, 1 either of the first two could be the control
+    pairs = zip(labels, numbers, strict=True)
+    return [label for label, number in pairs if number == 0 or _UNTREATED.fullmatch(words[label])]
 
 
 def _named(labels: list[str], control: object) -> list[str]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ from benchmark.tables.layout import HEAD_ROWS, Row, as_batches, counted, filled,
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 """The first that fits is used: by looks alone, a few UTF-8 signs can pass for Windows text."""
 _DELIMITERS = "\t;|,"  # a tie goes to the earlier: commas are the likeliest to be part of values
-_BLOCK_BYTES = 2**21
+_BLOCK_BYTES = 2**20
 _HEAD_CHARACTERS = 2**22
 
 
@@ -111,7 +112,7 @@ class DelimitedFile:
         if short:
             self.notes.append(f"{counted(short, 'row')} ended early; the rest was read as missing.")
 
-    def _reader(self, lines: Iterator[str] | list[str], strict: bool) -> "csv.Reader":
+    def _reader(self, lines: Iterator[str] | list[str], strict: bool) -> Any:
         spaced = self._space_before_quotes
         return csv.reader(
             lines, delimiter=self.delimiter, skipinitialspace=spaced, strict=strict and not spaced

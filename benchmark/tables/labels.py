@@ -1,6 +1,7 @@
 """When two spellings are the same name or label, and which cells stand for no value."""
 
 import unicodedata
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,15 +12,15 @@ from baselines.errors import InputError
 
 MAX_MERGED_LEVELS = 1_000
 """Beyond this a column holds identifiers, in which letter case may carry meaning."""
-MISSING = ("", "NA", "N/A", "NaN", "NaT", "<NA>", "null", "(null)", "#N/A", "\\N", "?", "-", ".")
-MISSING += ("N.A.", "--", "–", "—", "#NULL!", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
+MISSING: tuple[str, ...] = ("", "NA", "N/A", "N.A.", "NaN", "NaT", "<NA>", "null", "(null)", "\\N")
+MISSING += ("?", ".", "-", "--", "–", "—", "#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
 TRUTH = dict.fromkeys(("1", "true", "t", "yes", "y", "wahr", "ja", "vrai", "oui"), 1)
 TRUTH |= dict.fromkeys(("0", "false", "f", "no", "n", "falsch", "nein", "faux", "non"), 0)
 _INVISIBLE = "\u200b\u200e\u200f\ufeff"
 _SPACES = f" \t\r\n\xa0\u202f\u3000{_INVISIBLE}"
 _ARROW_TEXT = (pd.ArrowDtype(pa.string()), pd.ArrowDtype(pa.large_string()))
 
-Text = pa.ChunkedArray
+Text: TypeAlias = pa.ChunkedArray
 
 
 def tidy(text: str) -> str:
@@ -31,7 +32,7 @@ def key(text: object) -> str:
     """Return what is compared when names or labels are matched."""
     if isinstance(text, float) and text.is_integer():
         text = int(text)
-    return tidy(str(text)).casefold()
+    return tidy(unicodedata.normalize("NFKC", str(text))).casefold().removesuffix(".")
 
 
 def is_text(column: pd.Series) -> bool:

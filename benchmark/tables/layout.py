@@ -104,5 +104,5 @@ def rows_equal_to(table: pa.Table, cells: Row) -> np.ndarray:
 def is_footer(row: Row) -> bool:
     """Whether a last row is a line of totals or a remark, rather than data."""
     first = row[0].strip()
-    is_remark = len(row) > 2 and filled(row) == 1 and (" " in first or first.startswith("#"))
+    is_remark = len(row) > 2 and filled(row) == 1 and (" " in first or first.startswith(("#", "`")))
     return is_remark or bool(_TOTAL.fullmatch(first))

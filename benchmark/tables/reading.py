@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from baselines.data import Array
 from baselines.errors import InputError, listing
-from benchmark.tables.labels import Text, as_text, is_text, merge_spellings, present
+from benchmark.tables.columns import MAX_ARMS
+from benchmark.tables.labels import Text, as_text, is_text, key, merge_spellings, present
 from benchmark.tables.layout import column_names, counted
 from benchmark.tables.notation import Notation
 from benchmark.tables.numbers import AmbiguousError, are_codes
@@ -115,6 +117,8 @@ def _name_columns(
 
 def _typed(text: Text, name: str, notation: Notation) -> tuple[pd.Series, str]:
     numbers = notation.numbers(text, name)
+    if numbers is not None and _are_offers(text, numbers):
+        numbers = None
     if numbers is not None and not are_codes(text, numbers):
         whole = (np.abs(numbers) < 2**53).all() and (numbers == np.floor(numbers)).all()
         return pd.Series(numbers.astype(np.int64 if whole else np.float64), copy=False), ""
@@ -126,6 +130,15 @@ def _typed(text: Text, name: str, notation: Notation) -> tuple[pd.Series, str]:
     labels, merged = merge_spellings(present(text))
     remark = "codes" if numbers is not None else "merged" if merged else ""
     return labels.to_pandas(), remark
+
+
+def _are_offers(text: Text, numbers: Array) -> bool:
+    """Among a few amounts without a zero, such as 10% and 20%, "None" is a label and no gap."""
+    gaps = np.isnan(numbers)
+    if not gaps.any() or (numbers == 0).any() or len(pd.unique(numbers[:1000])) > MAX_ARMS:
+        return False
+    words = text.filter(gaps).drop_null().unique().to_pylist()
+    return "none" in map(key, words) and not gaps.all() and len(pd.unique(numbers)) <= MAX_ARMS
 
 
 def _plain(column: pd.Series) -> pd.Series:

@@ -6,14 +6,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from baselines.errors import InputError, unknown_name
 from benchmark.tables.delimited import DelimitedFile
 from benchmark.tables.excel import Workbook
 from benchmark.tables.layout import column_names, counted, filled, is_footer, rows_equal_to
 
-_CHUNK_BYTES = 2**25
-_CHUNK_ROWS = 65_536
+_CHUNK_BYTES = 2**24
+_CHUNK_ROWS = 32_768
 
 
 class Source:
@@ -73,7 +74,8 @@ class Source:
         self.notes += [f"Skipped {counted(n, kind)}." for kind, n in skipped.items() if n]
         while len(held) > 1:
             last = [column[-1].as_py() or "" for column in held.columns]
-            if not is_footer(last):
+            # A first cell that other rows share is a label, even if it is "Total".
+            if not is_footer(last) or pc.sum(pc.equal(held[0], last[0])).as_py() > 1:
                 break
             kind = "totals" if filled(last) > 1 else "remark"
             self.notes.append(f"Skipped the {kind} under the table: {last[0].strip()!r}.")

@@ -73,7 +73,7 @@ def test_a_seed_repeats_exactly_on_any_number_of_threads():
 
     def predictions(threads, seed):
         with threadpool_limits(threads):
-            model = HistForest(trees=8, forests=1, threads=threads, seed=seed)
+            model = HistForest(trees=8, forests=1, seed=seed)
             return model.fit(x, **columns).predict(x)
 
     assert_array_equal(predictions(1, seed=3), predictions(2, seed=3))

@@ -36,7 +36,7 @@ def cells(path):
 
 
 def uplift(path, **options):
-    return pd.read_csv(path, float_precision="round_trip", **options)["uplift"]
+    return pd.read_csv(path, dtype=str, **options)["uplift"].map(float)
 
 
 def test_the_input_is_kept_cell_for_cell(run, one_arm, customers, tmp_path):

@@ -53,7 +53,15 @@ def test_conventional_labels_need_no_control(treated, control, labels):
 
 @pytest.mark.parametrize(
     "labels",
-    [["blue", "green"], ["A", "B"], [1, 2], [-1, 0, 1], ["control", "holdout"], ["no fee", "fee"]],
+    [
+        ["blue", "green"],
+        ["A", "B"],
+        [1, 2],
+        [-1, 0, 1],
+        ["control", "holdout"],
+        ["no fee", "fee"],
+        ["yes", "no", "None"],
+    ],
 )
 def test_sort_order_never_picks_the_control(labels):
     with pytest.raises(InputError, match="--control") as error:

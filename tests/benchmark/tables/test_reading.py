@@ -85,6 +85,7 @@ SAVED_AS = {
     "all quoted": lines(*('"' + row.replace(",", '","') + '"' for row in (HEADER, *ROWS))),
     "spaces before quotes": CLEAN.replace(",Köln", ', "Köln"'),
     "letter case": CLEAN.replace("03,control", "03,CONTROL\xa0"),
+    "typed loosely": CLEAN.replace("03,control", "03,ｃｏｎｔｒｏｌ."),
     "decomposed accents": CLEAN.replace("3,Köln", "3,Ko\u0308ln"),
     "words for missing": CLEAN.replace(",,", ",NA,").replace(",\n", ",#N/A\n"),
 }
@@ -171,7 +172,7 @@ def column(read, cells, delimiter=";", beside="x"):
         (["−2", "+3", "4-"], [-2, 3, -4]),
         (["1,5E-03", "0,125"], [0.0015, 0.125]),
         (["1.234.567", "1.234"], [1234567, 1234]),
-        (["3", "None", "-", "?", "NULL"], [3, np.nan, np.nan, np.nan, np.nan]),
+        (["0", "None", "-", "?", "NULL"], [0, np.nan, np.nan, np.nan, np.nan]),
     ],
 )
 def test_numbers_as_people_write_them(read, cells, numbers):
@@ -202,6 +203,8 @@ def test_a_separator_that_nothing_settles_is_refused(read, cell):
         ["1-2", "3-4"],
         ["1.2.3", "1.10.0"],
         ["None", "Gold"],
+        ["None", "10%", "20%"],
+        ["Total", "Shell", "Total"],
         ["01/02/2024", "03/04/2024"],
         ["13/01/2024", "01/13/2024"],
     ],
