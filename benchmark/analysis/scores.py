@@ -1,12 +1,12 @@
 """A finished suite, read back from its store, and the metrics of its predictions."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from baselines.data import Array
 from benchmark import metrics
@@ -35,17 +35,19 @@ class SuiteResults:
         self.titles = self.description["titles"] | {TRUE_EFFECT: "True effect", RANDOM: "Random"}
         self._job = cache(store.get)
         self.reference = cache(self._reference)
+        self.outcome_sd = cache(self._outcome_sd)
+        self.by_seed = cache(self._by_seed)
         self._accuracy = cache(self._accuracy_of)
+        self._records: dict[tuple[str, str | None], list[Record]] = defaultdict(list)
+        for record in self.description["records"]:
+            if not self.result(record).error:
+                self._records[record["experiment"], None].append(record)
+                self._records[record["experiment"], record["dataset"]].append(record)
 
     def records(self, experiment: str, **match: Any) -> list[Record]:
         """The records of an experiment whose trials succeeded."""
-        return [
-            record
-            for record in self.description["records"]
-            if record["experiment"] == experiment
-            and all(record.get(name) == value for name, value in match.items())
-            and not self.result(record).error
-        ]
+        records = self._records[experiment, match.get("dataset")]
+        return [r for r in records if all(r.get(name) == value for name, value in match.items())]
 
     def result(self, record: Record) -> Result:
         return self._job(record["job"])[record["position"]]
@@ -57,7 +59,14 @@ class SuiteResults:
         place = record["job"], record["position"], record.get("probe")
         return self._accuracy(record["dataset"], record["seed"], *place)
 
-    def outcome_sd(self, dataset: str) -> float:
+    def has_truth(self, dataset: str) -> bool:
+        return self.reference(dataset, 0).true_effect is not None
+
+    def main_metric(self, dataset: str) -> str:
+        """What our own advice rests on: the true error if known, else doubly robust scores."""
+        return "root_pehe" if self.has_truth(dataset) else "autoc"
+
+    def _outcome_sd(self, dataset: str) -> float:
         seeds = self.datasets[dataset]["seeds"]
         return float(np.mean([self.reference(dataset, seed).outcome.std() for seed in seeds]))
 
@@ -82,7 +91,12 @@ class SuiteResults:
             {"train_rows": "Int64", "copy": "Int64", "level": float, "value": float}
         )
 
-    def by_seed(self, experiment: str, dataset: str, metric: str, **match: Any) -> pd.DataFrame:
+    def ranked(self, experiment: str, dataset: str, metric: str) -> pd.DataFrame:
+        """Only the methods with every seed: failing on a hard seed must not improve a mean."""
+        table = self.by_seed(experiment, dataset, metric)
+        return table.loc[:, table.count() == len(self.datasets[dataset]["seeds"])]
+
+    def _by_seed(self, experiment: str, dataset: str, metric: str, **match: Any) -> pd.DataFrame:
         """One metric as seeds × methods, averaged over the perturbed copies if there are any."""
         rows = self._groups.get((experiment, dataset, metric), self.table.iloc[:0])
         for name, value in match.items():
@@ -158,7 +172,7 @@ def accuracy(rows: Reference, score: Array) -> dict[str, float]:
 
 def agreement(before: Array, after: Array) -> dict[str, float]:
     """Spearman's correlation of two predictions, and the share of the top fifth that changed."""
-    ranks = rankdata([before, after], axis=1)
+    ranks = np.stack([pd.Series(values).rank().to_numpy() for values in (before, after)])
     if np.ptp(ranks, axis=1).all():
         correlation = np.corrcoef(ranks)[0, 1]
     else:

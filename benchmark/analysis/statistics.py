@@ -27,7 +27,7 @@ class Judgement:
 
 
 def judge(differences: ArrayLike, comparisons: int = 1) -> Judgement:
-    """Judge paired differences, positive where they support the claim, by a Bonferroni t interval."""
+    """Judge paired differences, positive where they support a claim: a Bonferroni t interval."""
     values = np.asarray(differences, dtype=float)
     values = values[np.isfinite(values)]
     seeds = len(values)

@@ -52,7 +52,7 @@ class Manifest:
             reason = "wrong checksum" if type(error) is ValueError else type(error).__name__
             raise InputError(
                 f"Could not download {url} ({reason}). "
-                f"Save that file as {target}, or as {name} in the folder that {DATA_VARIABLE} names."
+                f"Save it as {target}, or as {name} in the folder that {DATA_VARIABLE} names."
             ) from None
         return target
 

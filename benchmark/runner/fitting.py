@@ -35,15 +35,18 @@ class Parts:
     train: UpliftData
     validation: UpliftData
     test: pd.DataFrame
+    available_rows: int
+    """The training rows before any subsampling."""
 
 
 def split_parts(sample: Sample, split: int, max_rows: int | None = None) -> Parts:
     rows, data = sample.splits[split], replace(sample.data, true_effect=None)
     train = data.take(rows.train).contrast(rows.arm)
+    available = len(train)
     if max_rows is not None and len(train) > max_rows:
         train = train.take(np.sort(np.random.default_rng(0).permutation(len(train))[:max_rows]))
     validation = data.take(rows.validation).contrast(rows.arm)
-    return Parts(train, validation, data.features.iloc[rows.test])
+    return Parts(train, validation, data.features.iloc[rows.test], available)
 
 
 def fit_estimator(estimator: Any, parts: Parts) -> Any:
@@ -93,7 +96,9 @@ def run_recipes(recipes: Sequence[Recipe], samples: list[Sample]) -> list[Result
             )
             for i, data in enumerate((parts.train, parts.validation))
         )
-        return Parts(train, validation, probed(recipe.sample, recipe.split, noise))
+        return Parts(
+            train, validation, probed(recipe.sample, recipe.split, noise), parts.available_rows
+        )
 
     def run(group: Sequence[Recipe]) -> list[Result]:
         try:
@@ -150,7 +155,8 @@ def _predictions(estimator: Any, parts: Parts, probes: list[pd.DataFrame]) -> Re
             arrays["importances"] = np.asarray(importances, dtype=float)
     except Exception as error:
         return Result.failure(error)
-    return Result(arrays, {"predict_seconds": seconds, "train_rows": len(parts.train)})
+    rows = {"train_rows": len(parts.train), "available_rows": parts.available_rows}
+    return Result(arrays, {"predict_seconds": seconds, **rows})
 
 
 def _checked(

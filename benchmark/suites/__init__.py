@@ -1,0 +1,1 @@
+"""Suites: their files, the trials that they ask for, and their report."""
