@@ -7,9 +7,12 @@ if TYPE_CHECKING:
     from baselines.adapters.wrap import wrap
     from baselines.contract import Traits, UpliftEstimator
     from baselines.errors import InputError
+    from baselines.holdback.estimators import estimate_effects
     from benchmark import metrics
     from benchmark.contract_suite import check_method
     from benchmark.decision.comparison import compare
+    from benchmark.holdback.log_analysis import analyze_holdback
+    from benchmark.holdback.planner import plan_holdback
     from benchmark.models.saving import load_model, save_model
     from benchmark.registry import make, register
     from benchmark.suites.run import run_suite
@@ -18,11 +21,14 @@ __all__ = [
     "InputError",
     "Traits",
     "UpliftEstimator",
+    "analyze_holdback",
     "check_method",
     "compare",
+    "estimate_effects",
     "load_model",
     "make",
     "metrics",
+    "plan_holdback",
     "register",
     "run_suite",
     "save_model",
@@ -34,10 +40,13 @@ _HOMES = {
     "InputError": "baselines.errors",
     "Traits": "baselines.contract",
     "UpliftEstimator": "baselines.contract",
+    "analyze_holdback": "benchmark.holdback.log_analysis",
     "check_method": "benchmark.contract_suite",
     "compare": "benchmark.decision.comparison",
+    "estimate_effects": "baselines.holdback.estimators",
     "load_model": "benchmark.models.saving",
     "make": "benchmark.registry",
+    "plan_holdback": "benchmark.holdback.planner",
     "register": "benchmark.registry",
     "run_suite": "benchmark.suites.run",
     "save_model": "benchmark.models.saving",

@@ -7,7 +7,7 @@ import typer
 
 from baselines.errors import InputError
 from benchmark.cli.decision import compare, evaluate
-from benchmark.cli.holdback import holdback
+from benchmark.cli.holdback import holdback, plan
 from benchmark.cli.score import score
 from benchmark.cli.suites import check, list_names, report, run
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (run, report, check, compare, evaluate, score, holdback):
+for command in (run, report, check, compare, evaluate, score, holdback, plan):
     app.command()(command)
 app.command("list")(list_names)
 

@@ -99,7 +99,9 @@ def _empty_ranges(
         seen = np.sort(values[arm[~missing[arm]]])
         starts = np.append(0, np.searchsorted(ordered, seen, side="right"))
         stops = np.append(np.searchsorted(ordered, seen, side="left"), len(ordered))
-        wide = (stops - starts) * len(arm) / len(values) > np.log(len(starts) / by_chance)
+        tries = np.full(len(starts), len(starts))
+        tries[[0, -1]] = 2  # of many gaps one will be wide by luck, but there are only two tails
+        wide = (stops - starts) * len(arm) / len(values) > np.log(tries / by_chance)
         for start, stop in zip(starts[wide], stops[wide], strict=True):
             empty[start + 1 : stop + 1] = 1
     for start, stop in np.flatnonzero(np.diff(empty)).reshape(-1, 2):

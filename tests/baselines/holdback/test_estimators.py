@@ -162,6 +162,12 @@ def test_co_training_removes_the_bias_and_covers():
     assert 0.9 <= coverage[1] <= 0.99
 
 
+def test_overlap_weights_cover_under_a_noisy_score():
+    bias, coverage = study(Recommender(6000, 0.4, link="identity", design="noisy-score"), 300)
+    assert abs(bias[1]) < 0.02
+    assert 0.92 <= coverage[1] <= 0.98
+
+
 @pytest.mark.slow
 def test_bias_and_coverage_at_full_size():
     bias, coverage = study(Recommender(rows=100_000, share=0.02), 500)
