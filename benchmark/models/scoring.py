@@ -1,6 +1,8 @@
 """Stream a file through a model, a chunk of rows at a time."""
 
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -49,8 +51,20 @@ def score_file(model: UpliftModel, file: Path, out: Path) -> Scored:
 def _scored_chunks(
     model: UpliftModel, source: Source, positions: list[int], scored: Scored
 ) -> Iterator[pa.Table]:
-    notation = Notation(source.delimiter)
-    unseen = UnseenLabels(model)
+    """Predict one chunk on a second thread while this one writes the last and reads the next."""
+    pending: deque[Future[pa.Table]] = deque()
+    with ThreadPoolExecutor(1) as worker:
+        for chunk, features in _conformed_chunks(model, source, positions, scored):
+            pending.append(worker.submit(_with_uplift, model, chunk, features, scored.added))
+            if len(pending) > 1:
+                yield pending.popleft().result()
+        yield pending.popleft().result()
+
+
+def _conformed_chunks(
+    model: UpliftModel, source: Source, positions: list[int], scored: Scored
+) -> Iterator[tuple[pa.Table, pd.DataFrame]]:
+    notation, unseen = Notation(source.delimiter), UnseenLabels(model)
     for chunk in source.chunks():
         rows = pd.RangeIndex(scored.rows, scored.rows + len(chunk))
         columns = [to_series(chunk[p], source.names[p]).set_axis(rows) for p in positions]
@@ -60,16 +74,22 @@ def _scored_chunks(
             _learn_whole_file(notation, source.path)
             features = model.conform(columns, notation)
         unseen.count(features)
-        uplift = model.predict_conformed(features)
-        values: list[Array | pa.Array] = list(uplift.T)
-        if len(model.arms) > 1:
-            values.append(pa.array(model.choose(uplift), pa.string()))
-        chunk = chunk.rename_columns(source.header).replace_schema_metadata(chunk.schema.metadata)
-        for name, column in zip(scored.added, values, strict=True):
-            chunk = chunk.append_column(name, [column])
         scored.rows += len(chunk)
-        yield chunk
+        named = chunk.rename_columns(source.header)
+        yield named.replace_schema_metadata(chunk.schema.metadata), features
     scored.notes += unseen.notes()
+
+
+def _with_uplift(
+    model: UpliftModel, chunk: pa.Table, features: pd.DataFrame, names: list[str]
+) -> pa.Table:
+    uplift = model.predict_conformed(features)
+    columns: list[Array | pa.Array] = list(uplift.T)
+    if len(model.arms) > 1:
+        columns.append(pa.array(model.choose(uplift), pa.string()))
+    for name, column in zip(names, columns, strict=True):
+        chunk = chunk.append_column(name, [column])
+    return chunk
 
 
 def _learn_whole_file(notation: Notation, path: Path) -> None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from baselines.errors import InputError
-from benchmark.tables.labels import tidy
+from benchmark.tables.labels import MISSING, tidy
 
 MAX_COLUMNS = 5_000
 HEAD_ROWS = 200
@@ -42,16 +42,21 @@ def find_header(head: Sequence[Row], file: str) -> int:
     for position, (row, count) in enumerate(zip(head, counts, strict=True)):
         if not count or (row[0].startswith("#") and count != width and row[0].strip() != "#"):
             continue
-        lacks_index_name = count == width - 1 >= 2 and (not row[0].strip() or len(row) == count)
-        if count >= 0.75 * width or lacks_index_name:
-            following = next((i for i in range(position + 1, len(head)) if counts[i]), position)
-            if count != width == counts[following] and _is_wordy(head[following]):
-                later = [other for other in head[following + 1 :] if filled(other)]
-                if later and not any(map(_is_wordy, later)):
-                    continue  # the next row is the last one without numbers: this is a title
+        lacks_index_name = count == width - 1 and (not row[0].strip() or len(row) == count > 1)
+        if count < 0.75 * width and not lacks_index_name:
+            continue
+        is_plain_header = count >= width and _is_wordy(row)
+        if is_plain_header or not _starts_with_header(head[position + 1 :], width):
             _refuse_data_as_header(row, file)
             return position
     raise InputError(f"{file} has no header. Add a first row that names the columns.")
+
+
+def _starts_with_header(rows: Sequence[Row], width: int) -> bool:
+    """Whether a full row of distinct words stands over rows that all have numbers."""
+    first, *rest = [row for row in rows if filled(row)] or [[]]
+    names = {cell.strip() for cell in first} - set(MISSING)
+    return len(names) == width and _is_wordy(first) and bool(rest) and not any(map(_is_wordy, rest))
 
 
 def _is_wordy(row: Row) -> bool:

@@ -42,7 +42,7 @@ def measure(benchmark, program, *arguments):
     return benchmark.stats["median"], peak
 
 
-@pytest.mark.parametrize("method", ["hist-forest", "t-learner", "ruad"])
+@pytest.mark.parametrize("method", ["hist-forest", "t-learner", "dr-learner", "ruad"])
 def test_score_takes_15_seconds_and_1_gigabyte(benchmark, customers, method, tmp_path):
     path, rows = customers
     rng = np.random.default_rng(1)

@@ -68,6 +68,7 @@ SAVED_AS = {
     "title": "Spring campaign, final\nExported 2024-05-01\n\n" + CLEAN,
     "padded title": "Spring campaign,,,,\nOwner,Ann,,,\n,,,,\n" + CLEAN,
     "title over two lines": '"Spring\ncampaign",,,,\n' + CLEAN,
+    "title as wide as the table": "Spring, mail, Ann, May 3, 2024\n" + CLEAN,
     "comment": "# one, two, three, four\n" + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": lines("", HEADER, "", *ROWS[:2], ",,,,", "  ", *ROWS[2:], ",,,,", ""),
@@ -228,6 +229,10 @@ def test_cells_that_would_lose_meaning_stay_text(read, cells):
 )
 def test_dates_as_people_write_them(read, cells, second):
     assert column(read, cells)[1] == second
+
+
+def test_a_saved_index_beside_a_single_column(read):
+    assert read(",a\n0,x\n1,y\n").frame.to_dict("list") == {"a": ["x", "y"]}
 
 
 def test_identifiers_keep_their_letter_case(read):
