@@ -130,5 +130,6 @@ def _no_contrast(treatment: Array, eligible: Array, by_propensity: bool) -> Inpu
     return InputError(
         f"There is no randomised contrast: in the slice, {counts[3]:,} eligible rows were treated "
         f"and {counts[2]:,} held back; {counts[1]:,} other rows were treated and {counts[0]:,} "
-        f"not. One of the two groups needs at least {MIN_ARM_ROWS} rows each way."
+        f"not. One of the two groups needs at least {MIN_ARM_ROWS} rows each way, so flag "
+        "the whole slice as randomised, whichever way each coin fell."
     )

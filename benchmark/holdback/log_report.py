@@ -109,7 +109,7 @@ def _findings(run: Facts, facts: Facts) -> Bullets:
         ),
         f"Naive effect: {_cell(naive)}. "
         + (
-            "It lies outside the corrected interval, so the log is confounded."
+            "It lies outside the corrected interval, a sign of confounding."
             if outside
             else "It lies inside the corrected interval, so the slice shows no confounding."
         ),

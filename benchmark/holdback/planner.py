@@ -39,7 +39,7 @@ def plan_holdback(
     Give the eligible rows' untreated `rate` for a binary outcome, or their `sd` for a continuous
     one. `effect` is in the outcome's units, as is `width` unless `log_odds` is set. `held_back`
     is the share of the slice's eligible rows that go untreated. The plan counts on no help
-    from features, so co-training's interval in the outcome's units is usually narrower.
+    from features, which can narrow the interval in the outcome's units.
     """
     if (rate is None) == (sd is None):
         raise InputError("Give either --rate, for a binary outcome, or --sd, for a continuous one.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -110,13 +109,13 @@ def _empty_ranges(
         yield label, (values >= low) & (values <= high)
 
 
-def _label(value: Any) -> str:
+def _label(value: object) -> str:
     if pd.isna(value):
         return "(missing)"
+    if isinstance(value, float | np.floating):
+        return f"{value:.0f}" if abs(float(value)) >= 1000 else f"{value:.4g}"
     if isinstance(value, np.datetime64 | pd.Timestamp):
         return str(pd.Timestamp(value).floor("s")).removesuffix(" 00:00:00")
-    if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
     return str(value)
 
 

@@ -36,7 +36,7 @@ def test_the_command_reports_both_effects_and_what_is_unchecked(tmp_path):
         app, ["holdback", str(tmp_path / "log.csv"), *options, "--out", str(out)]
     )
     assert done.exit_code == 0, done.output
-    assert "so the log is confounded" in done.stdout
+    assert "a sign of confounding" in done.stdout
     assert "topic: commerce" in done.stdout
 
     summary, used = json.loads((out / "summary.json").read_text()), frame.iloc[3:]
