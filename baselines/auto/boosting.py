@@ -84,7 +84,7 @@ def strongest_features(sample: Sample, most: int, rng: Generator) -> Array:
     part = sample.at_most(_SCREEN_ROWS, rng)
     settings = _settings(len(part), rng) | {"learning_rate": 0.3, "max_bin": 15, "max_depth": 3}
     surprise = part.treatment - part.propensity
-    target = part.outcome - surprise * (surprise @ part.outcome) / (surprise @ surprise)
+    target = part.outcome - surprise * (surprise @ part.outcome) / (surprise @ surprise or 1)
     shared = lightgbm.train(settings, lightgbm.Dataset(part.x, target), 30)
     residual = target - np.asarray(shared.predict(part.x, num_threads=1))
     contrast = lightgbm.train(

@@ -10,7 +10,7 @@ from baselines.auto.boosting import BoostedTrees
 from baselines.auto.family import Family, Sample
 from baselines.auto.gaussian_process import GaussianProcess
 from baselines.auto.propensity import estimate_propensity
-from baselines.auto.ridge_sum import RidgeSums
+from baselines.auto.ridge_splines import RidgeSplines
 from baselines.auto.single_index import SingleIndex
 from baselines.auto.splines import SparseSplines
 from baselines.auto.stacking import cross_validate, weigh
@@ -56,6 +56,7 @@ class Stack(UpliftEstimator):
         weights = weigh(held)
 
         levels, typical = held.levels.mean(axis=0), sample.at_most(_LEVEL_ROWS, rng).x
+        varying = np.zeros(len(typical))
         self.weights_ = {"constant": max(0.0, float(1 - weights.effect.sum()))}
         for index, (earlier, stream) in enumerate(
             zip(held.fits, rng.spawn(len(levels)), strict=True)
@@ -64,13 +65,11 @@ class Stack(UpliftEstimator):
             self.weights_[family.name] = weight
             if weight > 0:
                 fit = family().fit(sample, stream, earlier)
-                levels[index] = fit.effect(typical).mean()
+                effect = fit.effect(typical)
+                levels[index] = effect.mean()
+                varying += weight * effect
                 self.members_.append((weight, fit))
-        # Shrinkage can leave confounding in the models' average effect. The residuals' estimate
-        # is free of it but noisier, so it is followed as far as the two clearly differ.
-        average = weights.outcome @ levels
-        gap = weights.average - average
-        average += gap * gap**2 / (gap**2 + weights.average_variance)
+        average = weights.settle_average(weights.outcome @ levels, varying.var())
         self.offset_ = float(average - weights.effect @ levels)
 
     def _predict(self, features: pd.DataFrame) -> Array:
@@ -84,7 +83,7 @@ class Stack(UpliftEstimator):
 class Auto(Stack):
     """The default method. It has no settings."""
 
-    families = (SparseSplines, SingleIndex, RidgeSums, GaussianProcess, BoostedTrees)
+    families = (SparseSplines, SingleIndex, RidgeSplines, GaussianProcess, BoostedTrees)
     traits = Traits(saveable=True, cost=4.0)
 
 
@@ -105,9 +104,9 @@ class SingleIndexAlone(Stack):
     traits = Traits(saveable=True, cost=0.3)
 
 
-class RidgeSumsAlone(Stack):
-    families = (RidgeSums,)
-    traits = Traits(saveable=True, cost=1.5)
+class RidgeSplinesAlone(Stack):
+    families = (RidgeSplines,)
+    traits = Traits(saveable=True, cost=2.0)
 
 
 class GaussianProcessAlone(Stack):

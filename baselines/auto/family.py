@@ -12,6 +12,7 @@ from baselines.data import Array, Rows
 
 _BLOCK_ROWS = 8192
 _MIN_DRAWN = 20
+_OUTLIER_SQUARE = 12.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,11 @@ def starting_score(sample: Sample) -> float:
     return float(total / len(sample))
 
 
+def intercept_ridge(sample: Sample) -> tuple[float, float]:
+    """Return penalties that just keep the level and the constant effect finite."""
+    return 1e-3, 0.25 if sample.binary else 1e-3
+
+
 def working_response(sample: Sample, score: Array) -> tuple[Array, Array]:
     """Return the residuals and precisions that make the likelihood least squares near `score`."""
     if sample.binary:
@@ -94,7 +100,7 @@ def working_response(sample: Sample, score: Array) -> tuple[Array, Array]:
     residual = sample.outcome - score
     precision = 1 / noise_variance(residual, score, sample.treatment)
     # So would a few outliers. Their pull is unchanged, so the fit still aims at the mean.
-    caution = np.maximum(1, residual**2 * precision / 9)
+    caution = np.maximum(1, residual**2 * precision / _OUTLIER_SQUARE)
     return residual / caution, precision * caution
 
 

@@ -33,7 +33,9 @@ _MAX_REVISED = 24
 class Proposer:
     """Proposes products that correlate with the residual, and variations of the current terms."""
 
-    def __init__(self, columns: Array, treatment: Array, rng: Generator) -> None:
+    def __init__(self, columns: Array, treatment: Array, screened: Array, rng: Generator) -> None:
+        """New factors come from the `screened` features alone."""
+        self.screened: list[int] = screened.tolist()
         self.columns, self.treatment, self.rng = columns, treatment, rng
         self.arms = (BOTH, TREATED, CONTROL) if treatment.any() else (BOTH,)
         self.knots: list[Array] = []
@@ -44,6 +46,8 @@ class Proposer:
             coarse, fine = (self._knots(ordered, levels) for levels in (_COARSE, _FINE))
             self.knots.append(fine)
             self.bins.append(np.searchsorted(fine, x).astype(np.int16))
+            if feature not in screened:
+                continue
             if len(fine) > 1:
                 self.factors += [(feature, POWER, 1.0), (feature, POWER, 2.0)]
                 self.factors += [(feature, ABOVE, float(knot)) for knot in coarse]
@@ -74,16 +78,17 @@ class Proposer:
     def costs(self, terms: list[Term], active: list[Term]) -> Array:
         """Return minus the log prior odds of each term. Features already in use are cheaper."""
         feature_costs = self._feature_costs(active).tolist()
-        shared = sum(arm == BOTH for arm, _ in active)
-        one_arm = 0.7 + max(0, np.log(shared / (len(active) - shared)))
-        return np.array(
-            [
-                one_arm * (arm != BOTH)
-                - 1
-                + sum(feature_costs[factor[0]] + self._shape_cost(factor) for factor in factors)
-                for arm, factors in terms
-            ]
-        )
+        shared = {factors for arm, factors in active if arm == BOTH}
+        # The rarer one-arm terms are so far, the more evidence the next one needs.
+        one_arm = 0.7 + max(0, np.log(len(shared) / (len(active) - len(shared))))
+        costs = np.empty(len(terms))
+        for index, (arm, factors) in enumerate(terms):
+            cost = sum(feature_costs[f[0]] + self._shape_cost(f) for f in factors) - 1
+            if arm != BOTH:
+                # What shapes the outcome is a likely modifier of the effect.
+                cost = one_arm + (min(cost, 2.0) if factors in shared else cost)
+            costs[index] = cost
+        return costs
 
     def _feature_costs(self, active: list[Term]) -> Array:
         used = [factor[0] for _, factors in active for factor in factors]
@@ -132,9 +137,7 @@ class Proposer:
         related += [(TREATED, factors) for _, factors in related if TREATED in self.arms]
         related = [term for term in dict.fromkeys(related) if 0 < len(term[1]) < MAX_FACTORS]
         # Features with no effect of their own may still interact.
-        plain: list[Term] = [
-            (BOTH, ((feature, POWER, 1.0),)) for feature in range(len(self.columns))
-        ]
+        plain: list[Term] = [(BOTH, ((feature, POWER, 1.0),)) for feature in self.screened]
         roots: list[Term] = [(arm, ()) for arm in self.arms]
         chosen = roots + self._some(related, _MAX_PARENTS) + self._some(plain, 16)
         return list(dict.fromkeys(chosen))

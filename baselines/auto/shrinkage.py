@@ -10,7 +10,10 @@ from baselines.data import Array
 
 _VARIANCES = np.array([0, *np.geomspace(1e-3, 2, 12)]) ** 2
 """The prior variances among which each group of weights finds its mixture."""
-_SMALL_GROUP = 5
+_PRIOR_COUNTS = np.where(_VARIANCES == 0, 5.0, 0.03)
+"""Imagined weights added to every group, nearly all of them zero."""
+_SMALL_GROUP = 4
+"""A group this small cannot teach its own mixture, and keeps the first one."""
 
 
 @dataclass(frozen=True)
@@ -65,17 +68,21 @@ def _adapted_ridge(gram: Array, target: Array, ridge: Array, groups: list[Array]
     # What the data and the other weights' priors say about each weight.
     noise = 1 / np.maximum(1 / variance - ridge, 1e-3)
     estimate = covariance @ target / variance * noise
+    members = np.concatenate(groups)
+    noise, estimate = noise[members], estimate[members]
     total = noise[:, None] + _VARIANCES
     fit = -(estimate[:, None] ** 2 / total + np.log(total)) / 2
     likelihood = np.exp(fit - fit.max(axis=1, keepdims=True))
-    counts = np.where(_VARIANCES == 0, 5.0, 0.03)
+    sizes = np.array([len(group) for group in groups])
+    starts, owner = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(groups)), sizes)
+    mixtures = np.tile(np.where(_VARIANCES == 0, 1, 1 / len(_VARIANCES)), (len(groups), 1))
+    learned = sizes > _SMALL_GROUP
+    for _ in range(20):
+        posterior = likelihood * mixtures[owner]
+        posterior /= posterior.sum(axis=1, keepdims=True)
+        mixtures[learned] = np.add.reduceat(posterior, starts)[learned] + _PRIOR_COUNTS
+    kept = np.clip((posterior * _VARIANCES / total).sum(axis=1), 1e-4, 1 - 1e-9)
     adapted = ridge.copy()
-    for group in groups:
-        mixture = np.where(_VARIANCES == 0, 1, 1 / len(_VARIANCES))
-        for _ in range(20 if len(group) > _SMALL_GROUP else 1):
-            posterior = likelihood[group] * mixture
-            posterior /= posterior.sum(axis=1, keepdims=True)
-            mixture = posterior.sum(axis=0) + counts
-        kept = np.clip((posterior * _VARIANCES / total[group]).sum(axis=1), 1e-4, 1 - 1e-9)
-        adapted[group] = np.maximum((1 / kept - 1) / noise[group], 0.1)
+    adapted[members] = np.maximum((1 / kept - 1) / noise, 0.1)
+    # Half a step, or the penalties of correlated weights oscillate.
     return np.sqrt(adapted * ridge)

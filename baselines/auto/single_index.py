@@ -9,7 +9,7 @@ from numpy.random import Generator
 from scipy.special import expit
 
 from baselines.auto.boosting import strongest_features
-from baselines.auto.family import Family, Sample, starting_score
+from baselines.auto.family import Family, Sample, intercept_ridge, starting_score
 from baselines.auto.shrinkage import Model, fit_weights
 from baselines.data import Array
 
@@ -27,33 +27,54 @@ class SingleIndex(Family):
     """
 
     name = "single-index"
+    weights_: Array
+    ridge_: Array
 
     def fit(self, sample: Sample, rng: Generator, earlier: Sequence[Self] = ()) -> Self:
         sample = sample.at_most(_MAX_ROWS, rng)
+        if earlier:
+            # A fresh start could end in a poor optimum that cross-validation never saw.
+            vars(self).update(vars(min(earlier, key=lambda fit: fit._misfit(sample))))
+        else:
+            self._start(sample, rng)
+        x = self._inputs(sample.x)
+        self.limits_ = np.array([[-np.inf] * 2, [np.inf] * 2])
+        scalars, *groups = np.split(np.arange(len(self.weights_)), self.edges_)
+        model = Model(self._score, self._slopes, [scalars[_GAIN:], *groups])
+        self.weights_, self.ridge_ = fit_weights(
+            model, replace(sample, x=x), self.weights_, self.ridge_, 0 if earlier else 3, _MAX_STEPS
+        )
+        # Beyond the indices seen in training, and a margin, the curve is not trusted.
+        indices = np.array([self._index(self.weights_, x, arm) for arm in (0.0, 1.0)])
+        margin = 0.15 * np.ptp(indices, axis=1)
+        self.limits_ = np.array([indices.min(axis=1) - margin, indices.max(axis=1) + margin])
+        return self
+
+    def _start(self, sample: Sample, rng: Generator) -> None:
         self.binary_ = sample.binary
         self.features_ = strongest_features(sample, _MAX_FEATURES, rng)
         x = sample.x[:, self.features_].astype(np.float64)
         self.centre_, self.spread_ = x.mean(axis=0), np.maximum(x.std(axis=0), 0.1)
-        x = (x - self.centre_) / self.spread_
+        # The scalars, β, δ, the shared bumps and the treated arm's own.
         sizes = [_SCALARS, x.shape[1], x.shape[1], len(_KNOTS), len(_KNOTS)]
-        groups = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
         self.edges_ = np.cumsum(sizes)[:-1]
-        self.limits_ = np.array([-np.inf, np.inf])
-        weights = np.zeros(sum(sizes))
-        weights[_LEVEL] = starting_score(sample)
-        ridge = np.repeat([1.0, 10.0, 1e3, 1e4, 1e4], sizes)
-        ridge[[_LEVEL, _SHIFT]] = (1e-3, 0.25) if sample.binary else 1e-3
-        model = Model(self._score, self._slopes, [groups[0][_GAIN:], *groups[1:]])
-        weights, _ = fit_weights(model, replace(sample, x=x), weights, ridge, 3, _MAX_STEPS)
-        self.weights_ = weights
-        # Beyond the indices seen in training, and a margin, the curve is not trusted.
-        index = self._index(weights, x, sample.treatment)
-        self.limits_ = np.array([index.min(), index.max()]) + np.ptp(index) * np.array([-0.2, 0.2])
-        return self
+        self.weights_ = np.zeros(sum(sizes))
+        self.weights_[_LEVEL] = starting_score(sample)
+        self.ridge_ = np.repeat([1.0, 10.0, 1e3, 1e4, 1e4], sizes)
+        self.ridge_[[_LEVEL, _SHIFT]] = intercept_ridge(sample)
+
+    def _inputs(self, x: Array) -> Array:
+        return np.asarray((x[:, self.features_] - self.centre_) / self.spread_)
+
+    def _misfit(self, sample: Sample) -> float:
+        return float(np.mean((sample.outcome - self.mean(sample.x, sample.treatment)) ** 2))
 
     def _index(self, weights: Array, x: Array, treatment: Array | float) -> Array:
         _, shared, deviation, _, _ = np.split(weights, self.edges_)
-        return np.clip(x @ shared + treatment * (x @ deviation), *self.limits_)
+        return np.clip(
+            x @ shared + treatment * (x @ deviation),
+            *self.limits_[:, np.asarray(treatment, np.intp)],
+        )
 
     def _curve(self, weights: Array, index: Array, t: Array | float) -> tuple[Array, ...]:
         """Return (e^(bend·index) − 1)/bend, and its slopes in the index and in the bend."""
@@ -85,7 +106,7 @@ class SingleIndex(Family):
         return np.vstack([*scalars, tilts, tilts * t, bumps, bumps * t])
 
     def _responses(self, x: Array) -> Array:
-        x = (x[:, self.features_] - self.centre_) / self.spread_
+        x = self._inputs(x)
         scores = np.array([self._score(self.weights_, x, arm) for arm in (0.0, 1.0)])
         return expit(scores) if self.binary_ else scores
 

@@ -9,18 +9,27 @@ from numpy.random import Generator
 from scipy.linalg.blas import dger
 from scipy.special import expit
 
-from baselines.auto.family import Family, Sample, blocks, starting_score, working_response
+from baselines.auto.boosting import strongest_features
+from baselines.auto.family import (
+    Family,
+    Sample,
+    blocks,
+    intercept_ridge,
+    starting_score,
+    working_response,
+)
 from baselines.auto.proposals import Proposer
 from baselines.auto.terms import BOTH, INTERCEPTS, Ranges, Term, factor_values, term_values
 from baselines.data import Array
 
 _SEARCH_CELLS = 2_000_000
+_MAX_FEATURES = 150
 _FEW_ROWS = 10_000
 _MAX_ROWS = 1_000_000
 _MAX_ROUNDS = 30
 _MAX_ACTIVE = 120
 _AVERAGED_ROUNDS = 24
-_MIN_SUPPORT = 6
+_MIN_SUPPORT = 3
 _FIXED = len(INTERCEPTS)
 
 
@@ -35,6 +44,10 @@ class SparseSplines(Family):
     last_: list[Term]
     last_coefficients_: Array
 
+    def __init__(self, shares: int = 1) -> None:
+        """A caller that averages several refits says how many, and they share the rounds."""
+        self.shares = shares
+
     def fit(self, sample: Sample, rng: Generator, earlier: Sequence[Self] = ()) -> Self:
         sample = sample.at_most(_MAX_ROWS, rng)
         self.binary_ = sample.binary
@@ -47,7 +60,9 @@ class SparseSplines(Family):
             for fit in earlier:
                 chain.restart(fit.last_, fit.last_coefficients_)
                 chain.advance(found)
-                draws += [chain.advance() for _ in range(max(rounds // len(earlier), 1))]
+                draws += [
+                    chain.advance() for _ in range(max(rounds // len(earlier) // self.shares, 1))
+                ]
         else:
             evidence: list[float] = []
             for _ in range(_MAX_ROUNDS):
@@ -95,7 +110,8 @@ class _Chain:
         most = max(_SEARCH_CELLS // len(self.columns), 5000)
         self.searched = np.sort(rng.permutation(len(sample))[:most])
         searched = ranges.columns(sample.x[self.searched])
-        self.proposer = Proposer(searched, sample.treatment[self.searched], rng)
+        screened = strongest_features(sample, _MAX_FEATURES, rng)
+        self.proposer = Proposer(searched, sample.treatment[self.searched], screened, rng)
         self.slab = 0.1
         self.restart(INTERCEPTS, np.array([starting_score(sample), 0]))
 
@@ -129,9 +145,9 @@ class _Chain:
         squares = np.diag(gram)[:-1]
         variances = np.maximum(squares / gram[0, 0] - (gram[0, :-1] / gram[0, 0]) ** 2, 1e-9)
         ridge = variances / self.slab
-        ridge[:_FIXED] = (1e-3, 0.25) if self.sample.binary else 1e-3
+        ridge[:_FIXED] = intercept_ridge(self.sample)
         costs = self.proposer.costs(terms, self.active)
-        # A term that rests on a handful of rows fits their noise.
+        # A term that rests on two or three rows fits their noise.
         costs[(squares <= _MIN_SUPPORT * peaks**2) | (variances <= 1e-9)] = np.inf
         means, chosen, last = _birth_and_death(gram, ridge, costs, len(self.active), self.rng)
         self.restart([terms[index] for index in chosen], last)

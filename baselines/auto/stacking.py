@@ -43,6 +43,16 @@ class Weights:
     """The average effect that the held-out residuals imply, and its variance."""
     average_variance: float
 
+    def settle_average(self, modelled: float, heterogeneity: float) -> float:
+        """Return the average effect, given the families' own and the variance of their effects."""
+        # Shrinkage can leave confounding in the families' average. The residuals' estimate is
+        # free of it but noisier, so it is followed as far as the two clearly differ.
+        gap = self.average - modelled
+        average = modelled + gap * gap**2 / (gap**2 + self.average_variance)
+        # Where nothing shows that the treatment does anything at all, lean towards zero.
+        signal = average**2 + heterogeneity
+        return average * signal / (signal + self.average_variance)
+
 
 def cross_validate(families: Sequence[type[Family]], sample: Sample, rng: Generator) -> HeldOut:
     sample = sample.at_most(_FOLD_ROWS, rng)

@@ -1,45 +1,18 @@
-"""Ridge sums: a line plus a few curves, each of its own weighted sum of the features."""
+"""A tiny Bayesian net, used to find the weighted sums of features along which a surface bends."""
 
-from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
 from typing import Self
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import expit
 
 from baselines.auto.boosting import strongest_features
-from baselines.auto.family import Family, Sample, starting_score
+from baselines.auto.family import Sample, intercept_ridge, starting_score
 from baselines.auto.shrinkage import Model, fit_weights
 from baselines.data import Array
 
 _UNITS = 8
 _MAX_FEATURES = 30
-_SEARCH_ROWS = 6000
-_MAX_ROWS = 300_000
-
-
-class RidgeSums(Family):
-    """An average of tiny Bayesian nets, for surfaces that run across the axes."""
-
-    name = "ridge-sums"
-
-    def fit(self, sample: Sample, rng: Generator, earlier: Sequence[Self] = ()) -> Self:
-        sample = sample.at_most(_MAX_ROWS, rng)
-        self.binary_ = sample.binary
-        nets = [copy(net) for fit in earlier for net in fit.nets_]
-        if not nets:
-            nets = [Net().search(sample.at_most(_SEARCH_ROWS, rng), rng)]
-        if earlier or len(sample) > _SEARCH_ROWS:
-            for net in nets:
-                net.improve(sample, warm_up=0, steps=12 if len(sample) <= _SEARCH_ROWS else 5)
-        self.nets_: list[Net] = nets
-        return self
-
-    def _responses(self, x: Array) -> Array:
-        scores = np.array([net.scores(x) for net in self.nets_])
-        return np.asarray((expit(scores) if self.binary_ else scores).mean(axis=0))
 
 
 class Net:
@@ -63,8 +36,11 @@ class Net:
         )
         inner, outer = _layers(self.ridge_, width)
         inner[:], inner[:, 0] = 0.4 * width, 0.5
-        outer[:, 0] = (1e-3, 0.25) if sample.binary else 1e-3
+        outer[:, 0] = intercept_ridge(sample)
         self.improve(sample, warm_up=15, steps=40)
+        # A direction that is all but one feature adds nothing to that feature.
+        largest = np.abs(self._directions()).max(axis=1)
+        self.kept_ = np.flatnonzero((largest > 0) & (largest < 0.95))
         return self
 
     def improve(self, sample: Sample, warm_up: int, steps: int) -> None:
@@ -76,9 +52,16 @@ class Net:
             model, sample, self.weights_, self.ridge_, warm_up, steps
         )
 
-    def scores(self, x: Array) -> Array:
-        baseline, effect = _outputs(self.weights_, self._inputs(x))
-        return np.array([baseline, baseline + effect])
+    def indices(self, x: Array) -> Array:
+        """Return each row's position along the kept directions."""
+        return np.asarray(self._inputs(x)[:, 1:] @ self._directions()[self.kept_].T)
+
+    def _directions(self) -> Array:
+        """Return the unit vectors of the hidden units and the two lines."""
+        width = 1 + len(self.features_)
+        inner, outer = _layers(self.weights_, width)
+        vectors = np.vstack([inner[:, 1:], outer[:, 1:width]])
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-100))
 
     def _inputs(self, x: Array) -> Array:
         x = (np.clip(x[:, self.features_], self.low_, self.high_) - self.centre_) / self.spread_
@@ -100,14 +83,10 @@ def _units(index: Array) -> tuple[Array, Array]:
     return values, slopes
 
 
-def _outputs(weights: Array, x: Array) -> Array:
+def _score(weights: Array, x: Array, treatment: Array) -> Array:
     width = x.shape[1]
     inner, outer = _layers(weights, width)
-    return outer[:, :width] @ x.T + outer[:, width:] @ _units(inner @ x.T)[0]
-
-
-def _score(weights: Array, x: Array, treatment: Array) -> Array:
-    baseline, effect = _outputs(weights, x)
+    baseline, effect = outer[:, :width] @ x.T + outer[:, width:] @ _units(inner @ x.T)[0]
     return baseline + treatment * effect
 
 
