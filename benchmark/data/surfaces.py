@@ -136,9 +136,71 @@ SURFACES: dict[str, Surface] = {
 }
 
 
+def _checkerboard(rng: Generator, rows: int) -> World:
+    """The effect flips with the signs of two features, neither of which matters alone."""
+    x = _correlated(rng, rows, 14, 0.2)
+    control = np.log1p(x[:, 0] ** 2) + np.minimum(x[:, 1], x[:, 2]) + 0.5 * x[:, 9]
+    effect = 0.3 + 0.8 * np.sign(x[:, 4] * x[:, 11])
+    chance = _sigmoid(0.8 * x[:, 1] - 0.5 * np.abs(x[:, 4]))
+    return World(x, control, effect, chance, rng.standard_t(5, size=rows))
+
+
+def _ring(rng: Generator, rows: int) -> World:
+    """A trial that helps rows at a certain distance from the centre, under uneven noise."""
+    x = rng.normal(size=(rows, 9))
+    radius = np.linalg.norm(x[:, :3], axis=1)
+    control = x[:, 3] / (1 + x[:, 4] ** 2) + np.sqrt(np.abs(x[:, 5])) + 0.5 * radius
+    noise = (0.4 + _sigmoid(2 * x[:, 6])) * rng.normal(size=rows)
+    return World(x, control, 2 * np.exp(-2 * (radius - 1.5) ** 2) - 0.5, 0.4, noise)
+
+
+def _counts(rng: Generator, rows: int) -> World:
+    """Confounded counts, multiplied by treatment, with 25 noisy readings of three hidden traits."""
+    traits = rng.normal(size=(rows, 3))
+    x = traits[:, np.arange(25) % 3] + 0.8 * rng.normal(size=(rows, 25))
+    first, second, third = (x[:, start::3].mean(axis=1) for start in range(3))
+    control = np.exp(0.8 + 0.4 * first - 0.3 * np.abs(second))
+    treated = control * (0.7 + _sigmoid(2 * third))
+    # Poisson-like: the variance equals the untreated mean, whichever arm the row joins.
+    noise = rng.poisson(control) - control
+    return World(x, control, treated - control, _sigmoid(first - 0.5 * third), noise)
+
+
+def _churn(rng: Generator, rows: int) -> World:
+    """A targeted offer keeps wavering subscribers, and reminds idle ones to leave."""
+    usage, months = rng.gamma(2, 1, rows), rng.integers(1, 61, rows)
+    plan, complaints = rng.integers(4, size=rows), rng.poisson(0.6, rows)
+    frame = pd.DataFrame(rng.normal(size=(rows, 6)), columns=[f"survey{k}" for k in range(1, 7)])
+    frame = frame.assign(usage=usage, months=months, complaints=complaints)
+    frame["plan"] = np.array(["basic", "family", "student", "premium"])[plan]
+    logit = 0.6 - 0.5 * usage - 0.02 * months + 0.6 * complaints + 0.5 * (plan == 2)
+    shift = np.where(usage < 0.8, 0.9, -1.3 * np.exp(-months / 30) - 0.5 * (complaints > 0))
+    control = _sigmoid(logit)
+    return World(frame, control, _sigmoid(logit + shift) - control, 0.15 + 0.7 * control, None)
+
+
+def _deep_rules(rng: Generator, rows: int) -> World:
+    """A trial whose effect is a decision tree four levels deep, on a fast wave."""
+    x = rng.uniform(size=(rows, 20))
+    left = np.where(x[:, 1] < 0.6, np.where(x[:, 2] < 0.5, 2.0 * (x[:, 3] < 0.7), -1), 0.5)
+    right = np.where(x[:, 4] < 0.3, 1.5, np.where(x[:, 5] < 0.55, 0, 1 - 2.0 * (x[:, 6] < 0.4)))
+    control = np.sin(12 * x[:, 7]) + 2 * x[:, [0, 8, 9]].max(axis=1)
+    return World(x, control, np.where(x[:, 0] < 0.45, left, right), 0.5, rng.normal(size=rows))
+
+
+CONFIRMATION_SURFACES: dict[str, Surface] = {
+    "checkerboard": _checkerboard,
+    "ring": _ring,
+    "counts": _counts,
+    "churn": _churn,
+    "deep-rules": _deep_rules,
+}
+"""Written after `auto` was frozen. Tuning any method on these would spoil them."""
+
+
 def draw_surface(name: str, rows: int, seed: int) -> UpliftData:
     """Draw fresh rows of the named surface, with their true effects."""
-    surfaces = SURFACES
+    surfaces = SURFACES | CONFIRMATION_SURFACES
     if name not in surfaces:
         raise unknown_name("surface", name, surfaces)
     rng = np.random.default_rng([seed, *name.encode()])
