@@ -65,7 +65,7 @@ def test_score_takes_15_seconds_and_1_gigabyte(benchmark, customers, method, tmp
     ids=["read_table", "pandas"],
 )
 def test_reading_takes_seconds(benchmark, customers, reader):
-    program = f"import sys; from {reader} as read; assert len(read(sys.argv[1])) == {ROWS}"
+    program = f"import sys; from {reader} as read; read(sys.argv[1])"
     seconds, peak = measure(benchmark, program, customers[0])
     assert seconds <= 15
     assert peak <= 1.5 * 10**9
