@@ -128,8 +128,11 @@ class ResponseEstimator(UpliftEstimator):
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class DeclarativeEstimator(UpliftEstimator):
     """A subclass declares its parameters as annotated attributes, and inherits its parents'."""
+
+    seed: int = 0
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from baselines.adapters.wrap import wrap
-    from baselines.contract import Traits, UpliftEstimator
+    from baselines.contract import DeclarativeEstimator, Traits, UpliftEstimator
     from baselines.errors import InputError
     from baselines.holdback.estimators import estimate_effects
     from benchmark import metrics
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from benchmark.suites.run import run_suite
 
 __all__ = [
+    "DeclarativeEstimator",
     "InputError",
     "Traits",
     "UpliftEstimator",
@@ -37,6 +38,7 @@ __all__ = [
 
 # Names load on first use, so that `--help` imports no numerical library.
 _HOMES = {
+    "DeclarativeEstimator": "baselines.contract",
     "InputError": "baselines.errors",
     "Traits": "baselines.contract",
     "UpliftEstimator": "baselines.contract",

@@ -16,7 +16,6 @@ class BoostedEstimator(DeclarativeEstimator):
     learning_rate: float = 0.05
     num_leaves: int = 8
     min_child_samples: int = 20
-    seed: int = 0
 
     def booster(self) -> Any:
         return boosted_regressor(**self.get_params())

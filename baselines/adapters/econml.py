@@ -68,7 +68,6 @@ class CausalForest(_Econml):
     """A leaf holds at least this many times a quarter of the root of the rows."""
     feature_factor: float = 2.0
     """A split tries this many times the root of the columns."""
-    seed: int = 0
 
     def _model(self, assignment: _Assignment, rows: int) -> Any:
         from econml.dml import CausalForestDML

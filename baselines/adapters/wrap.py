@@ -20,7 +20,6 @@ class Wrapped(DeclarativeEstimator):
     """Fits a seeded copy of `estimator` on the encoded features and a 0/1 treatment."""
 
     estimator: Any = None
-    seed: int = 0
 
     def _fit(self, data: UpliftData) -> None:
         self.model_ = model = deepcopy(self.estimator)

@@ -69,7 +69,6 @@ class NetEstimator(DeclarativeEstimator, ResponseEstimator):
     """Weights start as normal with this standard deviation over the root of their fan-in."""
     scale_outcome: bool = True
     device: str = "cpu"
-    seed: int = 0
 
     def fit(
         self,

@@ -108,11 +108,12 @@ def _plain_data(value: Any) -> Any:
 
 
 def _png(plot: Plot) -> bytes:
-    from matplotlib import rc_context
+    from matplotlib import style
     from matplotlib.figure import Figure
 
     image = BytesIO()
-    with rc_context(_PLOT_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+    # From the defaults, since importing causalml restyles every plot.
+    with style.context(_PLOT_STYLE, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=plot.size, layout="constrained")
         plot.draw(figure)

@@ -34,7 +34,7 @@ class ProgressDisplay:
         self._cost = self._done_cost + sum(job.cost for job in jobs)
         if self._task is None:
             stored = f"; {resumed:,} more are already stored" if resumed else ""
-            self.say(f"Running {self._trials:,} trials{stored}.")
+            self.say(f"Trials to run: {self._trials:,}{stored}.")
             self._task = self._bar.add_task(f"0 of {self._trials:,} trials")
             self._bar.start()
         self._bar.update(self._task, total=self._cost)

@@ -12,7 +12,7 @@ from baselines.entry import BrokenMethodError, Entry
 from baselines.errors import InputError, unknown_name
 from benchmark.analysis.selection import RULES
 from benchmark.data.catalog import find_dataset
-from benchmark.registry import entries, lookup
+from benchmark.registry import entries, lookup, with_plug_in_base
 
 EXPERIMENTS = ("overall", "ablation", "robustness", "compatibility")
 MAX_SEEDS, MAX_BUDGET = 10_000, 1000
@@ -150,6 +150,9 @@ def _method(name: str, entry: Entry, params: dict[str, Any]) -> Method:
     searched = {key: value for key, value in params.items() if isinstance(value, list)}
     for key in (key for key, values in searched.items() if not values):
         raise InputError(f"The list of values for {name}'s `{key}` is empty.")
+    if hasattr(entry.load(), "check_parameters"):  # a bad value is bad input, not a failed trial
+        for setting in ({}, *({key: v} for key, values in searched.items() for v in values)):
+            entry.make(**with_plug_in_base(fixed | setting)).check_parameters()
     listed = bool(searched)
     if not listed:
         own = getattr(entry.load(), "search_space", {})

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from lightgbm import LGBMRegressor
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+from benchmark import check_method, wrap
+from tests.support import confounded, fit
+
+
+def test_t_learner_is_the_difference_of_two_boosters():
+    data = confounded(600)
+    model = fit("t-learner", data)
+    x = model.encoder_.dense(data.features)
+    control, treated = (
+        model.booster().fit(x[data.treatment == arm], data.outcome[data.treatment == arm])
+        for arm in (0, 1)
+    )
+    assert_allclose(model.predict(data.features), treated.predict(x) - control.predict(x))
+
+
+@pytest.mark.parametrize(
+    "name", ["causal-forest", "r-learner", "dr-learner", "econml-dml", "econml-dr"]
+)
+def test_confounding_is_removed_and_the_seed_reaches_inner_models(name):
+    data = confounded(3000)
+    first, second = (fit(name, data, seed=seed).predict(data.features) for seed in (0, 1))
+    assert first.mean() == pytest.approx(data.true_effect.mean(), abs=0.12)
+    assert not np.array_equal(first, second)
+
+
+def test_wrapped_econml_and_causalml_estimators_keep_the_contract():
+    from causalml.inference.meta import BaseXRegressor
+    from econml.dml import LinearDML
+
+    dml = LinearDML(
+        model_y=LinearRegression(), model_t=LogisticRegression(), discrete_treatment=True
+    )
+    check_method(wrap(dml))
+    check_method(wrap(BaseXRegressor(LGBMRegressor(n_estimators=30, verbose=-1, n_jobs=1))))
+
+
+def test_wrapping_seeds_a_nested_model():
+    from econml.metalearners import TLearner
+
+    method, data = wrap(TLearner(models=RandomForestRegressor(5))), confounded(200)
+    first, again, other = (
+        method(seed=seed).fit(data.features, treatment=data.treatment, outcome=data.outcome)
+        for seed in (0, 0, 1)
+    )
+    assert_array_equal(first.predict(data.features), again.predict(data.features))
+    assert not np.array_equal(first.predict(data.features), other.predict(data.features))

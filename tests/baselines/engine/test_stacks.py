@@ -1,0 +1,118 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+
+from baselines.engine.optimiser import FlatWeights, Optimiser
+from baselines.nets.catalog import NETS
+from benchmark import InputError, make
+from tests.support import ROOT, confounded, fit, untrained
+
+
+def fit_together(name, members):
+    estimators = [make(name, **params) for params, _ in members]
+    estimators[0].fit_many(estimators, [data for _, data in members])
+    return estimators
+
+
+@pytest.mark.parametrize("name", [*NETS, "ruad", "ruad-dragonnet"])
+def test_no_member_influences_another(name):
+    own = [
+        {"seed": 0, "lr": 1e-3},
+        {"seed": 1, "lr": 5e-3, "weight_decay": 0.05, "lr_decay": 0.5},
+        {"seed": 2, "lr": 1e-3, "max_grad_norm": 0.01},
+    ]
+    members = [
+        ({"width": 8, "epochs": 3, **params}, replace(confounded(200, seed=i), propensity=None))
+        for i, params in enumerate(own)
+    ]
+    for stacked, (params, data) in zip(fit_together(name, members), members, strict=True):
+        alone = fit(name, data, **params)
+        assert_allclose(stacked.predict(data.features), alone.predict(data.features), atol=2e-3)
+
+
+def test_members_stop_on_their_own_and_share_the_time_by_epochs():
+    data = confounded(300)
+    members = [({"seed": 0, "lr": lr, "patience": 2, "epochs": 25}, data) for lr in (0, 3e-4, 0.05)]
+    stacked = fit_together("s-nn", members)
+    assert [member.epochs_ for member in stacked[:2]] == [3, 25]
+    assert stacked[1].fit_seconds_ > 0
+    for member, (params, _) in zip(stacked, members, strict=True):
+        alone = fit("s-nn", data, **params)
+        assert member.epochs_ == alone.epochs_
+        assert_allclose(member.predict(data.features), alone.predict(data.features), atol=0.02)
+
+
+def test_a_diverging_member_gives_nan_and_leaves_the_others_alone():
+    data = confounded(200)
+    sane, wild = fit_together("s-nn", [({"epochs": 3, "lr": lr}, data) for lr in (1e-3, 1e30)])
+    assert np.isnan(wild.predict(data.features)).all()
+    expected = fit("s-nn", data, epochs=3, lr=1e-3).predict(data.features)
+    assert_allclose(sane.predict(data.features), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["adam", "nesterov"])
+def test_steps_match_torch_optimisers_with_a_penalty_in_the_loss(kind):
+    network, batch = untrained("t-nn", lr=0.01, weight_decay=0.1)
+    twin, _ = untrained("t-nn")
+    weights = FlatWeights(network)
+    weights.bind([0], weights.values)
+    ours = Optimiser(kind, weights, network, network.lr)
+    theirs = torch.optim.Adam(twin.parameters(), 0.01)
+    if kind == "nesterov":
+        theirs = torch.optim.SGD(twin.parameters(), 0.01, momentum=0.9, nesterov=True)
+    for _ in range(5):
+        ours.step(weights.gradient(network.loss(batch)))
+        squares = sum(p.square().sum() for n, p in twin.named_parameters() if n.endswith("weight"))
+        theirs.zero_grad()
+        (twin.loss(batch).sum() + 0.1 / 2 * squares).backward()
+        theirs.step()
+    for mine, reference in zip(network.parameters(), twin.parameters(), strict=True):
+        torch.testing.assert_close(mine, reference, atol=1e-5, rtol=0)
+
+
+def test_the_output_layer_has_the_gradient_of_a_matrix_product():
+    network, _ = untrained("t-nn")
+    layer, x = network.control.output, torch.randn(1, 5, 8, requires_grad=True)
+    inputs, direction = (x, layer.weight, layer.bias), torch.randn(1, 5)
+    literal = (x @ layer.weight + layer.bias)[..., 0]
+    gradients = (torch.autograd.grad(out, inputs, direction) for out in (layer(x), literal))
+    torch.testing.assert_close(*gradients)
+
+
+def test_the_propensity_net_removes_confounding():
+    data = replace(confounded(6000), propensity=None)
+    naive = data.outcome[data.treatment == 1].mean() - data.outcome[data.treatment == 0].mean()
+    assert naive > 1.8
+    assert fit("to-nn", data).predict(data.features).mean() == pytest.approx(1, abs=0.3)
+
+
+def test_fitting_leaves_global_state_alone():
+    before = torch.get_rng_state()
+    fit("ruad", confounded(100), epochs=1)
+    assert_array_equal(torch.get_rng_state(), before)
+    assert (torch.tensor(1e-30) * 1e-10).item() > 0
+
+
+def test_the_engine_names_no_method():
+    source = " ".join(p.read_text() for p in (ROOT / "baselines" / "engine").glob("*.py")).lower()
+    assert not [name for name in [*NETS, "ruad"] if f" {name}" in source or f'"{name}' in source]
+
+
+@pytest.mark.parametrize("params", [{"width": 0}, {"epochs": 1.5}, {"lr": "fast"}, {"seed": -1}])
+def test_a_bad_parameter_is_named(params):
+    with pytest.raises(InputError, match=next(iter(params))):
+        fit("s-nn", confounded(100), **params)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("name", [*NETS, "ruad"])
+def test_a_gpu_fit_agrees_with_the_cpu_and_predicts_on_one(name):
+    data = replace(confounded(300), propensity=None)
+    data = replace(data, features=data.features.assign(group=["a", "b", None] * 100))
+    on_gpu, on_cpu = (fit(name, data, epochs=2, device=device) for device in ("cuda", "cpu"))
+    expected = on_gpu.predict(data.features)
+    assert_allclose(expected, on_cpu.predict(data.features), atol=0.02)
+    assert_allclose(on_gpu.set_params(device="cpu").predict(data.features), expected, atol=1e-3)
