@@ -11,6 +11,8 @@ from baselines.data import Array, UpliftData
 from baselines.nuisance import propensity_of
 from baselines.trees import Forest, Tree
 
+Condition = tuple[int, float, bool]
+"""A column of the encoded features, a cut, and whether a row must lie above it."""
 _LEAST_TRUST = 0.01
 """An unproven pattern is shrunk this far, and no further, so that its ranking survives."""
 
@@ -43,10 +45,9 @@ class SimpleRule(UpliftEstimator):
         # On this scale a split's gain is a chi-square; this is about the largest that noise gives.
         by_chance = 2 * np.log(20 * matrix.shape[1])
         explained = tree.weighted_n_node_samples * tree.value[:, 0, 0] ** 2
-        self.conditions_: list[list[tuple[int, float, bool]]] = []
-        """For each group, its conditions: a column of the matrix, a cut, and whether above it."""
+        self.conditions_: list[list[Condition]] = []
         effects = []
-        pending: list[tuple[int, list[tuple[int, float, bool]], float]] = [(0, [], 0.0)]
+        pending: list[tuple[int, list[Condition], float]] = [(0, [], 0.0)]
         for node, path, effect in pending:
             children = [tree.children_left[node], tree.children_right[node]]
             gain = explained[children].sum() - explained[node]
@@ -68,9 +69,22 @@ class SimpleRule(UpliftEstimator):
         """Return each group in words, such as "age ≤ 40", and which of these rows are in it."""
         groups = np.concatenate([self._groups(chunk) for chunk in self._chunks(features)])
         return {
-            " and ".join(self._words(features, *part) for part in path): groups == group
+            " and ".join(self._words(features, *part) for part in self._needed(path)): groups
+            == group
             for group, path in enumerate(self.conditions_)
         }
+
+    def _needed(self, path: list[Condition]) -> list[Condition]:
+        """Drop a first condition that the second implies, as "age > 50" does "age > 30"."""
+        if len(path) < 2:
+            return path
+        (first, _, was_above), (second, _, above) = path
+        owners = self.encoder_.owners()
+        names_level = above and owners[second] in self.encoder_.text_
+        implied = (names_level and owners[first] == owners[second]) or (
+            (first, was_above) == (second, above)
+        )
+        return path[1:] if implied else path
 
     def _groups(self, features: pd.DataFrame) -> Array:
         matrix = self.encoder_.dense(features)
@@ -155,8 +169,9 @@ class ResponseModel(UpliftEstimator):
 def show_value(value: Any) -> str:
     """Write a feature's value as a person would."""
     if isinstance(value, float | np.floating):
-        whole = value % 1 == 0 or abs(value) >= 1e4
-        return f"{value:.0f}" if whole and abs(value) < 1e15 else f"{value:.4g}"
+        number = float(value)
+        whole = number % 1 == 0 or abs(number) >= 1e4
+        return f"{number:.0f}" if whole and abs(number) < 1e15 else f"{number:.4g}"
     if isinstance(value, pd.Timestamp):
         return value.strftime("%Y-%m-%d %H:%M").removesuffix(" 00:00")
     return str(value)

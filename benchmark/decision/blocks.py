@@ -1,8 +1,10 @@
 """Deal the rows into four blocks. Each block is scored by models that saw only earlier ones."""
 
 import numpy as np
+import pandas as pd
 
 from baselines.data import Array, UpliftData
+from baselines.encoding import FeatureEncoder
 
 BLOCKS = 4
 
@@ -20,6 +22,11 @@ def deal_blocks(data: UpliftData, seed: int) -> Array:
     blocks = np.empty(len(order), np.int8)
     blocks[order] = np.arange(len(order)) % BLOCKS
     return blocks[units]
+
+
+def encoded_width(features: pd.DataFrame) -> int:
+    """Return about how many numbers a model sees per row: a text feature has one per level."""
+    return len(FeatureEncoder().fit(features.iloc[:: -(-len(features) // 5000)]).owners())
 
 
 def at_most(rows: Array, limit: int, treatment: Array, seed: int) -> Array:

@@ -23,6 +23,8 @@ from benchmark.tables.reading import read_table
 from benchmark.tables.selection import IDENTIFIER, SCATTERED, choose_features, choose_rows
 
 Table: TypeAlias = str | Path | pd.DataFrame
+NO_CHANCE = 1e-9
+"""Stands for a propensity of 0, so that the ratio of two is always a number."""
 
 
 @dataclass(frozen=True)
@@ -175,4 +177,4 @@ def _with_control(treated: list[Array]) -> Array:
     control = 1 - np.sum(treated, axis=0)
     if over := np.count_nonzero(control < -1e-3):
         raise InputError(f"The arms' propensities add up to more than 1 in {over:,} rows.")
-    return np.column_stack([control.clip(0), *treated])
+    return np.column_stack([control, *treated]).clip(NO_CHANCE)

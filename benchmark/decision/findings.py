@@ -26,7 +26,7 @@ _LEVEL = 0.05
 
 def gather_findings(analysis: Analysis, economics: Economics) -> dict[str, Any]:
     experiment, contest, scores = analysis.experiment, analysis.contest, analysis.scores
-    data, labels, chosen = experiment.data, experiment.arms, contest.chosen()
+    data, labels, winner = experiment.data, experiment.arms, contest.ranking()[0]
     evidence = [
         weigh_evidence(scores, arm, analysis.groups, contest.candidates.values())
         for arm in range(1, len(labels))
@@ -34,10 +34,10 @@ def gather_findings(analysis: Analysis, economics: Economics) -> dict[str, Any]:
     # Of outside scores the question is whether they find a difference, not whether there is one.
     p_values = holm([e.of_rankings if experiment.scores else e.p_value for e in evidence])
     arms = {
-        labels[arm]: _arm(analysis, arm, chosen, found, p_value)
+        labels[arm]: _arm(analysis, arm, contest.candidates[winner], found, p_value)
         for arm, (found, p_value) in enumerate(zip(evidence, p_values, strict=True), start=1)
     }
-    policy = policy_findings(chosen, scores, economics, labels)
+    policy = policy_findings(contest.chosen(), scores, economics, labels)
     # With one effect for all, no targeting can help: a gain that seems to is chance.
     policy["targeting_helps"] &= min(p_values) < _LEVEL
     return {
@@ -49,7 +49,7 @@ def gather_findings(analysis: Analysis, economics: Economics) -> dict[str, Any]:
         "features": list(data.features.columns),
         "control": {"label": labels[0], **_raw(analysis, 0)},
         "arms": arms,
-        "winner": contest.ranking()[0],
+        "winner": winner,
         "ties": contest.ties(),
         "leaders": list(contest.leaders.values()),
         "methods": _methods(analysis),
@@ -74,7 +74,7 @@ def _raw(analysis: Analysis, arm: int) -> dict[str, Any]:
 
 
 def _arm(
-    analysis: Analysis, arm: int, chosen: Candidate, evidence: Evidence, p_value: float
+    analysis: Analysis, arm: int, winner: Candidate, evidence: Evidence, p_value: float
 ) -> dict[str, Any]:
     scores, features = analysis.scores, analysis.experiment.data.features
     detected = p_value < _LEVEL
@@ -86,8 +86,8 @@ def _arm(
         "heterogeneity": {"p_value": p_value, "detected": detected},
         "drivers": drivers(scores, arm, features, evidence) if evidence.p_value < _LEVEL else [],
         "rule": group_effects(scores, arm, rule) if len(rule) > 1 else [],
-        "profile": profile(scores, arm, features, analysis.groups, chosen) if detected else None,
-        "calibration": calibration(chosen, scores, arm),
+        "profile": profile(scores, arm, features, analysis.groups, winner) if detected else None,
+        "calibration": calibration(winner, scores, arm),
     }
 
 

@@ -11,7 +11,7 @@ from baselines.data import MIN_ARM_ROWS, Array
 from baselines.errors import InputError, listing
 from benchmark.decision.association import ScoreTest
 from benchmark.decision.blocks import BLOCKS
-from benchmark.decision.experiment import Experiment
+from benchmark.decision.experiment import NO_CHANCE, Experiment
 from benchmark.decision.groups import Groups
 
 MIN_ROWS_PER_ARM = BLOCKS * MIN_ARM_ROWS
@@ -34,22 +34,30 @@ class Checks:
 
 def check_experiment(experiment: Experiment, groups: Mapping[str, Groups]) -> Checks:
     _check_sizes(experiment)
-    _check_grouped_assignment(experiment)
     misfits = _check_propensity(experiment)
     declared = experiment.roles.observational
     chance = None if declared else experiment.data.propensity
     predictors = _predictors(experiment, groups, chance)
+    grouping = _assigned_together(experiment)
     if predictors and not declared:
-        raise InputError(_imbalance(experiment, predictors))
+        raise InputError(_imbalance(experiment, predictors, grouping))
+    if grouping:
+        raise InputError(
+            f"Rows with the same {grouping!r} share their arm, so they are not independent. If "
+            f'such groups were assigned together, add --cluster "{grouping}". If it was measured '
+            "after treatment, leave it out with --exclude."
+        )
     return Checks(predictors, _loses_unevenly(experiment), misfits)
 
 
 def check_blocks(experiment: Experiment, blocks: Array) -> None:
-    """Clusters of very unequal size can leave the first block without enough of an arm."""
-    rows = np.bincount(experiment.data.treatment[blocks == 0], minlength=len(experiment.arms))
-    if rows.min() < MIN_ARM_ROWS:
+    """Clusters of very unequal size can leave a block without enough of an arm."""
+    table = np.zeros((BLOCKS, len(experiment.arms)), int)
+    np.add.at(table, (blocks, experiment.data.treatment), 1)
+    short = (table[0] < MIN_ARM_ROWS) | (table == 0).any(axis=0)
+    if short.any():
         raise InputError(
-            f"The arm {experiment.arms[rows.argmin()]!r} lies in too few or too small clusters of "
+            f"The arm {experiment.arms[short.argmax()]!r} lies in too few or too small clusters of "
             f"{experiment.roles.cluster!r} to hold some out. Collect more, or merge arms."
         )
 
@@ -106,16 +114,20 @@ def _predictors(
     return []
 
 
-def _imbalance(experiment: Experiment, predictors: list[str]) -> str:
+def _imbalance(experiment: Experiment, predictors: list[str], grouping: str | None) -> str:
     roles = experiment.roles
     given = experiment.data.propensity is not None
-    exclude = ",".join([*roles.exclude, *predictors[:20]])
-    ways = [f'If measured after it, add --exclude "{exclude}".']
+    features = [name for name in predictors if name not in roles.scores]
+    exclude = ",".join([*roles.exclude, *features[:20]])
+    ways = [f'If measured after it, add --exclude "{exclude}".'] if features else []
+    if len(features) < len(predictors):
+        ways += ["A score must come from a model that never saw these rows."]
     ways += ["If they influenced who was treated, add --observational" + "." * given]
     if not given:
         ways[-1] += ", or --propensity COL if the chance of treatment was logged."
     if roles.cluster is None:
-        ways += ["If whole groups were assigned together, add --cluster COL."]
+        column = f'"{grouping}"' if grouping else "COL"
+        ways += [f"If whole groups were assigned together, add --cluster {column}."]
     return (
         f"{listing(predictors, 20)} predict{'s' * (len(predictors) == 1)} the treatment "
         f"{roles.treatment!r}{' beyond the given propensity' * given}, which in a randomised trial "
@@ -123,16 +135,15 @@ def _imbalance(experiment: Experiment, predictors: list[str]) -> str:
     )
 
 
-def _check_grouped_assignment(experiment: Experiment) -> None:
-    """Stop if rows that share a value, such as a household's number, also share their arm."""
+def _assigned_together(experiment: Experiment) -> str | None:
+    """Name a column, such as a household's number, whose rows of one value share their arm."""
     data = experiment.data
     if data.cluster is not None:
-        return
+        return None
     columns = dict(experiment.identifiers.items())
     if experiment.design == "randomised":
         columns |= {name: c for name, c in data.features.items() if _may_name_groups(c)}
     shares = experiment.arm_rows / len(data)
-    chance = float(shares @ shares)
     for name, column in columns.items():
         codes = pd.factorize(column)[0]
         known = codes >= 0
@@ -145,14 +156,10 @@ def _check_grouped_assignment(experiment: Experiment) -> None:
         # Each group of one arm counts once, so that a few large groups cannot decide the test.
         pure = np.count_nonzero(table.max(axis=1) == table.sum(axis=1))
         expected = (shares ** table.sum(axis=1, keepdims=True)).sum(axis=1).mean()
-        far = pure / len(table) > (1 + min(expected, chance)) / 2 and pure > expected * len(table)
+        far = pure / len(table) > (1 + expected) / 2
         if far and special.bdtrc(pure - 1, len(table), expected) < _GROUPED_LEVEL:
-            raise InputError(
-                f"Rows with the same {name!r} share their arm of {experiment.roles.treatment!r}, "
-                f'so they are not independent. Add --cluster "{name}" if such groups were assigned '
-                "together, --exclude it if it was measured after treatment, or add --observational "
-                "or --propensity COL if a feature influenced who was treated."
-            )
+            return str(name)
+    return None
 
 
 def _may_name_groups(column: pd.Series) -> bool:
@@ -164,6 +171,11 @@ def _check_propensity(experiment: Experiment) -> bool:
     data = experiment.data
     if data.propensity is None:
         return False
+    if (certain := np.count_nonzero(data.propensity.min(axis=1) <= NO_CHANCE)) > len(data) / 2:
+        raise InputError(
+            f"--propensity rules out an arm for {certain:,} of {len(data):,} rows, so there is "
+            "nothing to compare them with. Keep only rows that could have had any arm."
+        )
     ones, misfits = np.ones(len(data)), False
     for arm in range(1, len(experiment.arms)):
         chance, treated = data.propensity[:, arm], (data.treatment == arm).astype(float)

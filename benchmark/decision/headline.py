@@ -91,7 +91,7 @@ def _heterogeneity(findings: Findings, label: str) -> Text:
         groups = [group for group in arm["rule"] if group["effect"]]
         parts = [f"{unit.estimate(g['effect'])} {unit.name} where {g['group']}" for g in groups]
         if len(parts) > 1 and RULE in (findings["winner"], *findings["ties"]):
-            detail = f" The effect is {series([' '.join(part.split()) for part in parts])}."
+            detail = f" The effect is {' '.join('; '.join(parts).split())}."
         elif names:
             detail = f" The effect varies with {series(names)}."
     elif names and not test["detected"] and findings["command"] == "evaluate":
@@ -112,10 +112,12 @@ def _policy(findings: Findings) -> str:
         terms.append(f"a value of {amount(policy['value'])} per unit of {findings['outcome']}")
     if policy["budget_share"]:
         terms.append(f"a budget for {share(policy['budget_share'])} of people")
+    leaders = list(dict.fromkeys(findings["leaders"]))
+    who = "" if leaders == [findings["winner"]] else f" (at that point {', then '.join(leaders)})"
     return (
-        f"With {series(terms)}, under the model {_allocation(findings)}. "
-        f"Its gain in {unit.name} per 1,000 people, measured on rows that played no part in "
-        "fitting or choosing it:"
+        f"With {series(terms)}, targeting means that {_allocation(findings)}. Its gain in "
+        f"{unit.name} per 1,000 people, from trying the best model so far{who} on rows that played "
+        "no part in fitting or choosing it:"
     )
 
 
@@ -143,7 +145,7 @@ def _model(findings: Findings) -> Text:
     if not any(arm["heterogeneity"]["detected"] for arm in findings["arms"].values()):
         words.append("But no model is shown to do better than one effect for everyone.")
     elif RULE in (winner, *ties):
-        words.append("A rule of one or two conditions does about as well as any model here.")
+        words.append("A rule of one or two conditions may be all that you need.")
     if model := findings["model"]:
         rows = (
             f"{model['train_rows']:,} rows drawn at random" if model["subsampled"] else "all rows"

@@ -84,10 +84,10 @@ def profile(
     arm: int,
     features: pd.DataFrame,
     groups: Mapping[str, Groups],
-    chosen: Candidate,
+    winner: Candidate,
 ) -> dict[str, Any] | None:
-    """Contrast the rows that the chosen model ranks highest with those that it ranks lowest."""
-    ranks, scored = chosen.ranks(arm), np.flatnonzero(chosen.scored)
+    """Contrast the rows that the winner ranks highest with those that it ranks lowest."""
+    ranks, scored = winner.ranks(arm), np.flatnonzero(winner.scored)
     low, high = np.quantile(ranks, [_PROFILE_SHARE, 1 - _PROFILE_SHARE])
     # A large tie belongs to one end at most.
     top = scored[(ranks >= high) & (ranks > 0.5 + 1e-9)]

@@ -4,22 +4,26 @@ Both start from a regression, which extrapolates well, and add boosted trees for
 """
 
 import warnings
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
+from baselines.auto import family
+from baselines.auto.splines import SparseSplines
 from baselines.data import Array, UpliftData
 from baselines.encoding import FeatureEncoder
 from baselines.residuals import ridges
-from benchmark.decision.blocks import BLOCKS, at_most
+from benchmark.decision.blocks import BLOCKS, at_most, encoded_width
 from benchmark.runner.jobs import Job, Result, Sample, Source, digest
 from benchmark.runner.provenance import code_digest
 
 _MAX_CELLS = 10_000_000
 _MAX_CURVED, _MAX_LINEAR = 60, 1000
-_CHUNK_ROWS = 65_536
+_CHUNK_ROWS, _SPLINE_ROWS = 16_384, 50_000
+_SMALL_CLUSTER = 10
 _UNPENALISED = 100.0
 """Scaling a column up this far all but frees it from the ridge penalty."""
 
@@ -42,7 +46,7 @@ def nuisance_jobs(source: Source, blocks: Array, seed: int) -> list[Job]:
 def _fit_block(blocks: Array, block: int, seed: int, samples: list[Sample]) -> list[Result]:
     data = samples[0].data
     arms, held = int(data.treatment.max()) + 1, np.flatnonzero(blocks == block)
-    limit = max(_MAX_CELLS // (data.features.shape[1] + 10), 20_000)
+    limit = max(_MAX_CELLS // (encoded_width(data.features) + 10), 20_000)
     rows = at_most(np.flatnonzero(blocks != block), limit, data.treatment, seed)
     train = data.take(rows)
     encoder = FeatureEncoder().fit(train.features)
@@ -63,7 +67,7 @@ def _fit_block(blocks: Array, block: int, seed: int, samples: list[Sample]) -> l
 
 
 class _Curves:
-    """Adds bends at the quartiles of each continuous feature."""
+    """Adds three bends to each continuous feature."""
 
     def __init__(self, matrix: Array) -> None:
         sample = matrix[:: -(-len(matrix) // 5000)]
@@ -91,6 +95,18 @@ class _Responses:
         self._mean, self._spread = data.outcome.mean(), data.outcome.std() or 1.0
         self._bounds = (0, 1) if data.has_binary_outcome else (-np.inf, np.inf)
         left = (data.outcome - self._mean) / self._spread
+        # A known propensity makes the scores unbiased whatever this model misses. Without one it
+        # pays to search for curves and interactions, though large clusters would mislead it.
+        self._splines: list[SparseSplines] = []
+        units = len(data) if data.cluster is None else len(np.unique(data.cluster))
+        if data.propensity is None and len(data) <= _SMALL_CLUSTER * units:
+            rng = np.random.default_rng(seed)
+            for arm in range(1, arms):
+                treated = (data.treatment == arm).astype(float)
+                sample = family.Sample(matrix, treated, left, np.zeros(len(left)), binary=False)
+                sample = sample.take(np.flatnonzero(np.isin(data.treatment, (0, arm))))
+                self._splines.append(SparseSplines().fit(sample.at_most(_SPLINE_ROWS, rng), rng))
+        left = left - self._start(matrix)[np.arange(len(left)), data.treatment]
         self._fits = []
         for design in self._designs(matrix, data.treatment):
             weights, intercepts = zip(*ridges(design, left, folds), strict=True)
@@ -100,7 +116,7 @@ class _Responses:
         self._trees = _boost(with_arm, left, None, checking, {"seed": seed})
 
     def predict(self, matrix: Array) -> Array:
-        responses = np.zeros((len(matrix), self._arms))
+        responses = self._start(matrix)
         for arm in range(self._arms):
             treatment = np.full(len(matrix), arm, np.int8)
             designs = self._designs(matrix, treatment)
@@ -109,7 +125,14 @@ class _Responses:
             responses[:, arm] += self._trees(np.column_stack([matrix, treatment]))
         return np.clip(self._mean + self._spread * responses, *self._bounds)
 
-    def _designs(self, matrix: Array, treatment: Array) -> Any:
+    def _start(self, matrix: Array) -> Array:
+        responses, ones = np.zeros((len(matrix), self._arms)), np.ones(len(matrix))
+        for arm, splines in enumerate(self._splines, start=1):
+            responses[:, 0] += splines.mean(matrix, 0 * ones) / len(self._splines)
+            responses[:, arm] = splines.mean(matrix, ones)
+        return responses
+
+    def _designs(self, matrix: Array, treatment: Array) -> Iterator[Array]:
         """Straight lines for all arms, then bends, then each arm's own lines."""
         arms = np.eye(self._arms, dtype=np.float32)[treatment]
         levels = _UNPENALISED * arms[:, 1:]
@@ -155,7 +178,7 @@ class _Propensity:
 
 def _boost(
     matrix: Array, target: Array, start: Array | None, checking: Array, settings: dict[str, Any]
-) -> Any:
+) -> Callable[[Array], Any]:
     """Grow trees until the `checking` rows stop improving. Return their raw prediction."""
     import lightgbm
 

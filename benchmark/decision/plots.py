@@ -25,7 +25,7 @@ def qini_plot(findings: Findings) -> Plot:
 
 def calibration_plot(findings: Findings) -> Plot:
     caption = (
-        "Calibration: held-out rows in up to five bins by the chosen model's score, with each "
+        "Calibration: held-out rows in up to five bins by the winner's score, with each "
         "bin's observed effect and its 95% interval. On the dashed line, scores are true effects."
     )
     return Plot("calibration", caption, partial(_draw_calibration, findings), _size(findings))

@@ -46,15 +46,15 @@ def trial_metrics(candidate: Candidate, data: UpliftData, arm: int) -> dict[str,
     return binned | {"qini_auc": ranking.qini_auc()}
 
 
-def calibration(chosen: Candidate, scores: Scores, arm: int) -> list[dict[str, Any]]:
+def calibration(winner: Candidate, scores: Scores, arm: int) -> list[dict[str, Any]]:
     """Set each bin's mean score beside its observed effect, which is None if it lacks an arm."""
-    scored = np.flatnonzero(chosen.scored)
-    bins = ((1 - chosen.ranks(arm)) * _BINS).astype(int)
+    scored = np.flatnonzero(winner.scored)
+    bins = ((1 - winner.ranks(arm)) * _BINS).astype(int)
     members = [scored[bins == number] for number in np.unique(bins)]
     return [
         {
             "rows": len(rows),
-            "predicted": chosen.score[rows, arm - 1].mean(),
+            "predicted": winner.score[rows, arm - 1].mean(),
             "observed": scores.effect(arm, rows),
         }
         for rows in members

@@ -70,7 +70,7 @@ def _responders(findings: Findings) -> Iterator[Block]:
             yield Table(["Feature", "Value", "People", effect], rows, text_columns=2)
         if profile := arm["profile"]:
             top, bottom = profile["top"], profile["bottom"]
-            yield Paragraph("The held-out people that the model ranks highest and lowest.")
+            yield Paragraph("The held-out people that the winner ranks highest and lowest.")
             yield Table(
                 ["", f"Highest {share(top['share'])}", f"Lowest {share(bottom['share'])}"],
                 [

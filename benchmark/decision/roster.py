@@ -11,7 +11,7 @@ import numpy as np
 
 from baselines.contract import traits_of
 from baselines.data import Array
-from benchmark.decision.blocks import BLOCKS, at_most
+from benchmark.decision.blocks import BLOCKS, at_most, encoded_width
 from benchmark.decision.choice import Candidate
 from benchmark.decision.experiment import Experiment
 from benchmark.decision.policy import Economics
@@ -30,7 +30,7 @@ RIVALS = {
 DEFAULT_METHODS = ("auto", "hist-forest", "s-learner", "x-learner", "s-nn", "ruad")
 
 # A fit's work is about rows × (features + 60) × the method's cost. All arms share this much.
-_TRIAL_WORK, _FINAL_WORK = 30_000_000, 450_000_000
+_TRIAL_WORK, _FINAL_WORK = 30_000_000, 1_000_000_000
 _ALWAYS_ROWS, _MOST_TRIAL_ROWS = 20_000, 300_000
 _THRESHOLD_ROWS = 200_000
 _NO_ROWS = slice(0, 0)
@@ -63,6 +63,7 @@ class Roster:
             seed,
         )
         self._arms = range(1, len(experiment.arms))
+        self._width = encoded_width(experiment.data.features)
         self._splits: list[Split] = []
         self._places: dict[tuple[int, int, int], int] = {}
         tried = {
@@ -110,7 +111,7 @@ class Roster:
 
     def _limit(self, name: str, block: int) -> int:
         traits = traits_of(self._entries[name].load())
-        per_row = (self._experiment.data.features.shape[1] + 60) * traits.cost * len(self._arms)
+        per_row = (self._width + 60) * traits.cost * len(self._arms)
         if block == BLOCKS:
             affordable = _FINAL_WORK / per_row
         else:
