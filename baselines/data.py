@@ -1,7 +1,7 @@
 """The one record in which rows travel, and the checks on its columns."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from baselines.errors import InputError, listing
 
 Array = NDArray[Any]
-Features = pd.DataFrame | ArrayLike
+Features: TypeAlias = pd.DataFrame | ArrayLike
 Rows = slice | Array
 
 MIN_ARM_ROWS = 5

@@ -55,8 +55,9 @@ def check_drift(
     if keys.get("kind", "methods") != "methods":
         raise InputError(f"`check` gates suites of methods, and {keys['name']} is not one.")
     settings = build_suite(keys, {})
-    for name in settings.tolerance.keys() - TOLERANCES.keys():
-        raise unknown_name("metric in `tolerance`", name, TOLERANCES)
+    adjustable = [*TOLERANCES, *settings.methods, *settings.broken]
+    for name in settings.tolerance.keys() - adjustable:
+        raise unknown_name("metric or method in `tolerance`", name, adjustable)
     if methods is not None:
         settings = settings.only(methods)
     path = baseline or _default_baseline(str(suite), settings.name)
@@ -124,7 +125,8 @@ def compare_values(
             )
             continue
         scale = 1.0 if metric.startswith("kendall") else spreads[where.split(" ")[1]]
-        change, allowed = new[key] - old[key], tolerances[metric] * scale
+        change = new[key] - old[key]
+        allowed = tolerances[metric] * tolerances.get(method, 1.0) * scale
         if not abs(change) <= allowed:  # written so that NaN fails
             rows.append(
                 [*key, f"{old[key]:.5f}", f"{new[key]:.5f}", f"{change:+.5f}", f"{allowed:.5f}"]

@@ -17,7 +17,7 @@ from ruad.masker import PREDICTION_DRAWS
 from ruad.network import RUADNetwork
 
 _IMPORTANCE_ROWS = 512
-_TRAINING_PARAMETERS = [parameter.name for parameter in fields(NetEstimator)]  # type: ignore[arg-type]
+_TRAINING_PARAMETERS = [parameter.name for parameter in fields(NetEstimator)]
 
 
 class RUAD(NetEstimator):

@@ -25,5 +25,5 @@ def boosted_regressor(seed: int, **settings: Any) -> Any:
     """A regressor even for a binary outcome, so that effects are differences of probabilities."""
     from lightgbm import LGBMRegressor
 
-    repeatable = {"random_state": seed, "deterministic": True, "force_col_wise": True}
-    return LGBMRegressor(**settings, **repeatable, max_bin=63, n_jobs=1, verbose=-1)
+    settings |= {"random_state": seed, "deterministic": True, "force_col_wise": True}
+    return LGBMRegressor(**settings, max_bin=63, n_jobs=1, verbose=-1)

@@ -48,7 +48,7 @@ class NetEstimator(DeclarativeEstimator, ResponseEstimator):
     traits: ClassVar[Traits] = net_traits(cost=1.0)
     search_space: ClassVar[SearchSpace] = {
         "lr": [1e-3, 3e-3, 1e-2],
-        "weight_decay": [1e-4, 1e-3, 1e-2, 3e-2],
+        "weight_decay": [3e-4, 3e-3, 1e-2, 3e-2],
     }
 
     width: int = 64
@@ -61,7 +61,7 @@ class NetEstimator(DeclarativeEstimator, ResponseEstimator):
     lr: float = 3e-3
     lr_decay: float = 1.0
     """The rate is multiplied by this every 100 steps."""
-    weight_decay: float = 1e-3
+    weight_decay: float = 3e-3
     """λ in a penalty of λ/2 times the sum of squared weights."""
     decay_heads_only: bool = False
     max_grad_norm: float = math.inf
@@ -120,7 +120,7 @@ class NetEstimator(DeclarativeEstimator, ResponseEstimator):
         return type(self), split_settings(self)[0]
 
     def check_parameters(self) -> None:
-        for field in fields(self):  # type: ignore[arg-type]
+        for field in fields(self):
             value = getattr(self, field.name)
             least = 0 if field.name == "seed" or field.default == 0 else 1
             whole = field.type is int or (field.type == int | None and value is not None)

@@ -1,5 +1,7 @@
 """FlexTENet (Curth and van der Schaar, 2021): shared and private subspaces in every layer."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -18,9 +20,9 @@ class FlexTENetwork(Network):
         widths = [half] * depth + [half // 2] * depth + [1]
         reads = [self.inputs.width, *widths[:-1]]
         sizes = list(zip(reads, widths, strict=True))
-        self.shared = nn.ModuleList(Linear(stack, *size) for size in sizes)
+        self.shared: Any = nn.ModuleList(Linear(stack, *size) for size in sizes)
         # After the first layer, a private one reads the shared units and then its own.
-        self.private = nn.ModuleList(
+        self.private: Any = nn.ModuleList(
             nn.ModuleList(
                 Linear(stack, n * (2 if i else 1), out) for i, (n, out) in enumerate(sizes)
             )

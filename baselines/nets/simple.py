@@ -18,7 +18,8 @@ class SNetwork(Network):
         super().__init__(stack)
         width = self.settings.width
         self.first = Linear(stack, self.inputs.width, width)
-        start = self.init_scale[:, None, None] / (self.inputs.width + 1) ** 0.5
+        # As one input among many it would start so small that the net stays additive in t.
+        start = self.init_scale[:, None, None]
         self.treatment_weight = nn.Parameter(start * stack.normal("weights", 1, width))
         self.rest = Head(stack, width, [width] * (self.settings.depth - 1))
 

@@ -1,5 +1,7 @@
 """SNet (Curth and van der Schaar, 2021): five representations, by what each feature predicts."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -16,7 +18,7 @@ class FiveFactorNetwork(Network):
         wide = max(2, self.settings.width // 2)
         narrow, depth = wide // 2, self.settings.depth
         # Confounders, instruments, shared outcome factors, and one factor per arm.
-        self.encoders = nn.ModuleList(
+        self.encoders: Any = nn.ModuleList(
             MLP(stack, self.inputs.width, [width] * depth)
             for width in (wide, wide, narrow, narrow, narrow)
         )

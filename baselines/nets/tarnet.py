@@ -1,5 +1,7 @@
 """TARNet (Shalit, Johansson and Sontag, 2017): a shared representation, and a head per arm."""
 
+from typing import ClassVar
+
 from torch import Tensor
 
 from baselines.engine.batches import Batch, StackRows
@@ -51,7 +53,7 @@ def arm_weights(treatment: Tensor, treated_share: Tensor) -> Tensor:
 class TARNet(NetEstimator):
     """A shared representation of unit length, with one head per arm."""
 
-    network = TARNetwork
+    network: ClassVar[type[Network]] = TARNetwork
     traits = net_traits(cost=1.5)
 
     head_depth: int = 2

@@ -64,9 +64,9 @@ class Dataset:
 
     def fetch(self) -> None:
         """Make sure of the files now, rather than in the middle of a run."""
-        for name in self.manifest.files if self.manifest else ():
-            assert self.manifest is not None
-            self.manifest.fetch(name)
+        if self.manifest:
+            for name in self.manifest.files:
+                self.manifest.fetch(name)
 
 
 @cache
@@ -98,7 +98,7 @@ def datasets() -> dict[str, Dataset]:
         ),
     ]
     public = [public_dataset(name, manifest) for name, manifest in manifests().items()]
-    drawn = map(_surface, surfaces.SURFACES | getattr(surfaces, "CONFIRMATION_SURFACES", {}))
+    drawn = map(_surface, surfaces.SURFACES | surfaces.CONFIRMATION_SURFACES)
     return {dataset.name: dataset for dataset in (*embedded, *public, *drawn)}
 
 

@@ -66,6 +66,40 @@ def fit_estimator(estimator: Any, parts: Parts) -> Any:
     return estimator
 
 
+class _JobRows:
+    """The rows of a job's trials. Trials on the same rows get the same objects, to share work."""
+
+    def __init__(self, samples: list[Sample], max_rows: int | None) -> None:
+        @cache
+        def clean(sample: int, split: int) -> Parts:
+            return split_parts(samples[sample], split, max_rows)
+
+        @cache
+        def scales(sample: int, split: int) -> pd.Series:
+            return continuous_scales(clean(sample, split).train.features)
+
+        @cache
+        def noisy_test(sample: int, split: int, noise: Perturbation) -> pd.DataFrame:
+            return noise.apply(clean(sample, split).test, scales(sample, split), _TEST_PART)
+
+        self._clean, self._scales, self._noisy_test = clean, scales, noisy_test
+
+    def parts(self, recipe: Recipe) -> Parts:
+        place, noise = (recipe.sample, recipe.split), recipe.noise
+        parts = self._clean(*place)
+        if noise is None:
+            return parts
+        train, validation = (
+            replace(data, features=noise.apply(data.features, self._scales(*place), index))
+            for index, data in enumerate((parts.train, parts.validation))
+        )
+        test = self._noisy_test(*place, noise)
+        return replace(parts, train=train, validation=validation, test=test)
+
+    def probes(self, recipe: Recipe) -> list[pd.DataFrame]:
+        return [self._noisy_test(recipe.sample, recipe.split, probe) for probe in recipe.probes]
+
+
 def run_recipes(recipes: Sequence[Recipe], samples: list[Sample]) -> list[Result]:
     """Fit a job's trials, as one stack where the method offers that.
 
@@ -73,55 +107,23 @@ def run_recipes(recipes: Sequence[Recipe], samples: list[Sample]) -> list[Result
     `probes`, `validation_responses` and `importances`.
     """
     traits = traits_of(recipes[0].cls)
-
-    @cache
-    def clean(sample: int, split: int) -> Parts:
-        return split_parts(samples[sample], split, traits.max_rows)
-
-    @cache
-    def scales(sample: int, split: int) -> pd.Series:
-        return continuous_scales(clean(sample, split).train.features)
-
-    @cache
-    def probed(sample: int, split: int, probe: Perturbation) -> pd.DataFrame:
-        return probe.apply(clean(sample, split).test, scales(sample, split), _TEST_PART)
-
-    def parts_of(recipe: Recipe) -> Parts:
-        parts, noise = clean(recipe.sample, recipe.split), recipe.noise
-        if noise is None:
-            return parts
-        train, validation = (
-            replace(
-                data, features=noise.apply(data.features, scales(recipe.sample, recipe.split), i)
-            )
-            for i, data in enumerate((parts.train, parts.validation))
-        )
-        return Parts(
-            train, validation, probed(recipe.sample, recipe.split, noise), parts.available_rows
-        )
-
-    def run(group: Sequence[Recipe]) -> list[Result]:
-        try:
-            parts = [parts_of(recipe) for recipe in group]
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("default")
-                estimators = [recipe.cls(**recipe.settings) for recipe in group]
-                seconds = _fit(estimators, parts, traits)
-                results = [
-                    _predictions(estimator, part, [probed(r.sample, r.split, p) for p in r.probes])
-                    for estimator, part, r in zip(estimators, parts, group, strict=True)
-                ]
-        except Exception as error:
-            if len(group) > 1:  # one bad member must not fail its stack
-                return [result for recipe in group for result in run([recipe])]
-            return [Result.failure(error)]
-        notes = {str(w.message)[:300] for w in caught if issubclass(w.category, UserWarning)}
-        for result, recipe, spent in zip(results, group, seconds, strict=True):
-            device = recipe.settings.get("device", "cpu")
-            result.facts.update(fit_seconds=spent, device=device, warnings=sorted(notes))
-        return results
-
-    return run(recipes)
+    rows = _JobRows(samples, traits.max_rows)
+    try:
+        parts = [rows.parts(recipe) for recipe in recipes]
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("default")
+            estimators = [recipe.cls(**recipe.settings) for recipe in recipes]
+            seconds = _fit(estimators, parts, traits)
+            results = list(map(_predictions, estimators, parts, map(rows.probes, recipes)))
+    except Exception as error:
+        if len(recipes) > 1:  # one bad member must not fail its stack
+            return [result for recipe in recipes for result in run_recipes([recipe], samples)]
+        return [Result.failure(error)]
+    notes = sorted({str(w.message)[:300] for w in caught if issubclass(w.category, UserWarning)})
+    for result, recipe, spent in zip(results, recipes, seconds, strict=True):
+        device = recipe.settings.get("device", "cpu")
+        result.facts.update(fit_seconds=spent, device=device, warnings=notes)
+    return results
 
 
 def _fit(estimators: list[Any], parts: list[Parts], traits: Traits) -> list[float]:

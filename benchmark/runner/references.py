@@ -59,7 +59,7 @@ def _references(randomised_test: bool, samples: list[Sample]) -> list[Result]:
     if train.propensity is None:
         assignment = LogisticPropensity().fit(encoder.dense(train.features), train.treatment, 0)
 
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for part, data in (("validation", parts.validation), ("test", test)):
         held = encoder.dense(data.features, one_hot=False)
         if part == "test" and randomised_test:

@@ -1,5 +1,6 @@
 """Where a job runs on this machine: in this process, or in a process of its own."""
 
+import gc
 import os
 import shutil
 import signal
@@ -17,10 +18,12 @@ from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
+from baselines.adapters.quiet import quietly
 from benchmark.runner.jobs import Job, Result, Sample, Source
 
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 _MAP_FROM_BYTES = 8 << 20
+_COLLECT_FROM_BYTES = 32 << 20
 Work = Callable[[list[Sample]], list[Result]]
 
 
@@ -123,16 +126,20 @@ def perform(work: Work, size: int, libraries: Sequence[str], samples: list[Sampl
 
 
 def preload(libraries: Sequence[str]) -> None:
-    for name in libraries:
-        import_module(name)
+    with quietly():
+        for name in libraries:
+            import_module(name)
 
 
 def _perform_on_files(
     work: Work, size: int, libraries: Sequence[str], paths: list[Path]
 ) -> list[Result]:
+    sizes = [path.stat().st_size for path in paths]
+    if sum(sizes) > _COLLECT_FROM_BYTES:
+        gc.collect()  # reference cycles would keep each earlier job's rows in memory
     samples = [
-        joblib.load(path, mmap_mode="c" if path.stat().st_size > _MAP_FROM_BYTES else None)
-        for path in paths
+        joblib.load(path, mmap_mode="c" if stored > _MAP_FROM_BYTES else None)
+        for path, stored in zip(paths, sizes, strict=True)
     ]
     return perform(work, size, libraries, samples)
 

@@ -152,7 +152,7 @@ class Plan:
         name = self.wrapped[base.method]
         if name == "ruad":
             return ruad
-        shared = {parameter.name for parameter in fields(NetEstimator)} - {"seed", "device"}  # type: ignore[arg-type]
+        shared = {parameter.name for parameter in fields(NetEstimator)} - {"seed", "device"}
         params = {**ruad.params, **{key: base.settings[key] for key in shared}}
         own = {key: value for key, value in base.params.items() if key not in shared}
         registered = base.method in entries() and lookup(base.method).load() is base.entry.load()

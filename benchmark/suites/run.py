@@ -89,8 +89,8 @@ def execute(plan: Plan, runner: Runner) -> None:
     _, expected = following(dict.fromkeys(plan.candidates, 0))
     results = runner.run([*references.values(), *tuning.jobs], later=expected.jobs)
     for (name, _), job in references.items():
-        if error := results[job.key][0].error:
-            raise InputError(f"The reference models on {name} could not be fitted. {error}")
+        if reason := results[job.key][0].error:
+            raise InputError(f"The reference models on {name} could not be fitted. {reason}")
 
     chosen = {}
     for (name, method, seed), trials in plan.candidates.items():

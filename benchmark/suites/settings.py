@@ -23,7 +23,7 @@ _SET_BY_RUNNER = {"seed": "seeds", "device": "--device"}
 class Method:
     entry: Entry
     fixed: dict[str, Any]
-    searched: dict[str, Sequence[Any]]
+    searched: Mapping[str, Sequence[Any]]
     listed: bool = False
     """The suite gave the searched values, so no others may be tried."""
 
@@ -54,6 +54,7 @@ class Suite:
     """The nets that `compatibility` wraps in RUAD. By default, all that it can."""
     layout: str = "paper"
     tolerance: dict[str, float] = field(default_factory=dict)
+    """For the drift gate: a metric's tolerance, or a factor on all of a method's."""
     broken: dict[str, str] = field(default_factory=dict)
     """Methods whose code could not be loaded, and why."""
 
