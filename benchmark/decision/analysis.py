@@ -10,7 +10,7 @@ import pandas as pd
 from baselines.data import Array
 from baselines.errors import InputError
 from baselines.rivals import SimpleRule
-from benchmark.decision.blocks import BLOCKS, deal_blocks
+from benchmark.decision.blocks import BLOCKS, at_most, deal_blocks
 from benchmark.decision.choice import Candidate, Contest
 from benchmark.decision.experiment import Experiment
 from benchmark.decision.groups import Groups
@@ -23,6 +23,8 @@ from benchmark.decision.scores import Scores
 from benchmark.registry import Entry
 from benchmark.runner.jobs import Result, Sample, Source
 from benchmark.runner.runner import Runner
+
+_RULE_ROWS = 200_000
 
 
 class Analysis:
@@ -60,6 +62,7 @@ class Analysis:
     def save_best(self, runner: Runner, economics: Economics) -> dict[str, Any] | None:
         """Refit and save the best method that can be saved. One that fails now is out too."""
         while name := next(filter(self._roster.is_saveable, self.contest.ranking()), None):
+            runner.progress.say(f"Refitting {name} to save it.")
             job = self._roster.final_job(name, economics)
             result = runner.run([job])[job.key][0]
             if not result.error:
@@ -74,7 +77,8 @@ class Analysis:
     def rule(self, arm: int) -> dict[str, Array]:
         """Return the groups of the simple rule, fitted on all blocks."""
         data = replace(self.experiment.data, propensity=self.experiment.known_propensity())
-        train = data.take(self._roster.training_rows(RULE, arm, BLOCKS)).contrast(arm)
+        rows = self._roster.training_rows(RULE, arm, BLOCKS)
+        train = data.take(at_most(rows, _RULE_ROWS, data.treatment, self.seed)).contrast(arm)
         rule = SimpleRule(self.seed).fit(
             train.features,
             treatment=train.treatment,

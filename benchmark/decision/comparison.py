@@ -113,7 +113,11 @@ def _run(
     with Store(default if out is None else Path(out).expanduser(), command) as store:
         with Runner(store, jobs=jobs, time_limit=time_limit, quiet=quiet) as runner:
             analysis.run(runner)
-            saved = analysis.save_best(runner, economics) if command == "compare" else None
+        saved = None
+        if command == "compare":
+            # The last fit is one job and the largest, so idle workers first give back their memory.
+            with Runner(store, jobs=1, time_limit=time_limit, quiet=quiet) as runner:
+                saved = analysis.save_best(runner, economics)
         settings = {**vars(experiment.roles), "methods": list(entries), "seed": seed}
         about = {"command": command, "name": name, "settings": settings, "model": saved}
         store.describe(about | gather_findings(analysis, economics) | provenance())

@@ -18,7 +18,7 @@ from benchmark.tables.columns import (
     read_numbers,
     stray_value,
 )
-from benchmark.tables.labels import as_text, merge_spellings, present
+from benchmark.tables.labels import as_text, is_text, merge_spellings, present
 from benchmark.tables.reading import read_table
 from benchmark.tables.selection import IDENTIFIER, SCATTERED, choose_features, choose_rows
 
@@ -114,8 +114,10 @@ def read_experiment(source: Table, roles: Roles) -> Experiment:
             "there is no effect to measure. If a blank means 0, write the 0."
         )
 
+    text = [name for name, column in columns.features.items() if is_text(column)]
     data = UpliftData(
-        columns.features.reset_index(drop=True),
+        # Workers share an array of codes, but each would need its own copy of the text.
+        columns.features.astype(dict.fromkeys(text, "category")).reset_index(drop=True),
         arms.codes[kept],
         values[kept],
         propensity=_with_control([chance[kept] for _, chance in chances]) if chances else None,

@@ -31,7 +31,7 @@ DEFAULT_METHODS = ("auto", "hist-forest", "s-learner", "x-learner", "s-nn", "rua
 
 # A fit's work is about rows × (features + 60) × the method's cost. All arms share this much.
 _TRIAL_WORK, _FINAL_WORK = 30_000_000, 1_000_000_000
-_ALWAYS_ROWS, _MOST_TRIAL_ROWS = 20_000, 300_000
+_ALWAYS_ROWS, _MOST_TRIAL_ROWS = 20_000, 150_000
 _THRESHOLD_ROWS = 200_000
 _NO_ROWS = slice(0, 0)
 

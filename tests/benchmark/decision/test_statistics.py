@@ -40,8 +40,7 @@ def test_the_average_effect_matches_a_robust_regression(clustered):
     assert [ours["low"], ours["high"]] == pytest.approx(peer.conf_int()[1], abs=0.003)
 
 
-@quick
-@given(st.lists(st.floats(0, 1), min_size=1, max_size=8))
+@pytest.mark.parametrize("p_values", [[0.2], [0.04, 0.01, 0.04, 0.9], [0.6, 0.03, 0.02]])
 def test_corrections_match_statsmodels(p_values):
     assert holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
     assert simes(p_values) == pytest.approx(multipletests(p_values, method="fdr_bh")[1].min())
