@@ -1,7 +1,9 @@
 """What every method is: the interface, what a method may declare, and a base class."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from math import inf
+from numbers import Integral, Real
 from typing import Any, ClassVar, Protocol, Self, dataclass_transform
 
 import numpy as np
@@ -84,6 +86,7 @@ class UpliftEstimator(BaseEstimator):
         propensity: ArrayLike | None = None,
     ) -> Self:
         """Learn how the effect of a 0/1 treatment varies. Give `propensity` where it is known."""
+        self.check_parameters()
         data = checked_data(X, treatment, outcome, propensity)
         check_outcome_kind(self.traits, data)
         self.encoder_ = FeatureEncoder().fit(data.features)
@@ -94,6 +97,9 @@ class UpliftEstimator(BaseEstimator):
         """Return each row's uplift, in the outcome's units."""
         parts = [np.ravel(self._predict(chunk)) for chunk in self._chunks(X)]
         return np.concatenate([np.empty(0), *parts])
+
+    def check_parameters(self) -> None:
+        """Raise `InputError` for a setting that cannot work. Suites call it before they start."""
 
     def _chunks(self, X: Features) -> list[pd.DataFrame]:
         check_is_fitted(self)
@@ -137,3 +143,23 @@ class DeclarativeEstimator(UpliftEstimator):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         dataclass(kw_only=True, eq=False, repr=False)(cls)
+
+    def check_parameters(self) -> None:
+        """Each number or flag must have its declared type, and reach its field's `least`."""
+        for field in fields(self):
+            value = getattr(self, field.name)
+            whole = field.type is int or (field.type == int | None and value is not None)
+            if whole or field.type is float:
+                least = field.metadata.get("least", self._least(whole, field.default))
+                if not isinstance(value, Integral if whole else Real) or not value >= least:
+                    kind = "a whole number" if whole else "a number"
+                    limit = f" from {least}" if least > -inf else ""
+                    raise InputError(f"`{field.name}` must be {kind}{limit}, not {value!r}.")
+            if field.type is bool and value not in (True, False):
+                raise InputError(f"`{field.name}` must be true or false, not {value!r}.")
+
+    @classmethod
+    def _least(cls, whole: bool, default: object) -> float:
+        """Every number of a built-in method is a size or a weight; a plug-in's may be anything."""
+        built_in = cls.__module__.partition(".")[0] in ("baselines", "ruad")
+        return int(whole and default != 0) if built_in else -inf

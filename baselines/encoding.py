@@ -168,7 +168,10 @@ def _to_numbers(column: pd.Series, is_date: bool) -> pd.Series:
 
 def _labels(column: pd.Series) -> tuple[Array, list[str]]:
     """Return each row's position in a list of distinct labels, whose last entry is for missing."""
-    positions, values = pd.factorize(column)
+    try:
+        positions, values = pd.factorize(column)
+    except TypeError as error:
+        raise InputError(f"Feature {column.name!r} must hold single values: {error}.") from None
     # A gap turns a column of integers into floats; 3.0 must still be the level 3.
     labels = [str(int(v)) if isinstance(v, float) and v.is_integer() else str(v) for v in values]
     return positions % (len(labels) + 1), [*labels, _MISSING_LEVEL]

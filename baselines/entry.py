@@ -2,12 +2,15 @@
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
 from baselines.errors import InputError, unknown_name
+
+REQUIRED = inspect.Parameter.empty
+"""Stands for the default of a parameter that has none."""
 
 
 class BrokenMethodError(InputError):
@@ -50,7 +53,11 @@ def import_path(target: str | type) -> str:
 def _defaults(cls: type) -> dict[str, Any]:
     declared = inspect.signature(cls).parameters.values()
     named = [p for p in declared if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
-    return {parameter.name: parameter.default for parameter in named}
+    defaults = {parameter.name: parameter.default for parameter in named}
+    for declared_field in fields(cls) if is_dataclass(cls) else ():
+        if declared_field.default_factory is not MISSING and declared_field.name in defaults:
+            defaults[declared_field.name] = declared_field.default_factory()
+    return defaults
 
 
 def check_class(cls: Any) -> None:

@@ -10,7 +10,7 @@ from sklearn.model_selection import StratifiedKFold
 from baselines.data import Array, UpliftData
 
 PROPENSITY_CLIP = 0.01
-_SEARCH_ROWS = 20_000
+_SEARCH_ROWS, _FIT_ROWS = 20_000, 200_000
 _Values = TypeVar("_Values")
 
 
@@ -29,19 +29,21 @@ class LogisticPropensity:
         folds = StratifiedKFold(3, shuffle=True, random_state=seed).split(matrix, treatment)
         rng = np.random.default_rng(seed)
         fitted, held = (rng.permutation(rows)[:_SEARCH_ROWS] for rows in next(folds))
-        search = matrix[fitted], treatment[fitted]
+        # In single precision the solver stops where rounding, and so the processor, takes it.
+        search = matrix[fitted].astype(float), treatment[fitted]
         model = LogisticRegression(warm_start=True, max_iter=300)
         losses = {}
         for strength in (1e-6, 1e-3, 1e-2, 1e-1, 1.0):
             logit = model.set_params(C=strength).fit(*search).decision_function(matrix[held])
             losses[strength] = np.mean(np.logaddexp(0, logit) - treatment[held] * logit)
         model = LogisticRegression(C=min(losses, key=losses.__getitem__), max_iter=300)
-        model.fit(matrix, treatment)
+        rows = np.sort(rng.permutation(len(matrix))[:_FIT_ROWS])
+        model.fit(matrix[rows].astype(float), treatment[rows])
         self.weights_, self.intercept_ = model.coef_[0], model.intercept_[0]
         return self
 
     def predict(self, matrix: Array) -> Array:
-        return clip_propensity(expit(matrix @ self.weights_ + self.intercept_).astype(np.float64))
+        return clip_propensity(expit(np.einsum("ij,j->i", matrix, self.weights_) + self.intercept_))
 
 
 def propensity_of(data: UpliftData, matrix: Array, seed: int) -> Array:

@@ -52,7 +52,7 @@ def check_drift(
 ) -> DriftVerdict:
     """With `methods`, only those are refitted, and compared or updated."""
     keys = read_suite_file(suite)
-    if keys.get("kind", "methods") != "methods":
+    if keys.pop("kind", "methods") != "methods":
         raise InputError(f"`check` gates suites of methods, and {keys['name']} is not one.")
     settings = build_suite(keys, {})
     adjustable = [*TOLERANCES, *settings.methods, *settings.broken]
@@ -80,7 +80,8 @@ def check_drift(
 
     before: Values = stored["values"] if stored else {}
     if update:
-        values = current if methods is None else before | current
+        merged = {name: before.get(name, {}) | places for name, places in current.items()}
+        values = current if methods is None else before | merged
         content = {
             "format": BASELINE_FORMAT,
             "suite": settings.name,
@@ -90,7 +91,12 @@ def check_drift(
         return DriftVerdict(True, [Paragraph(f"Wrote {len(values)} methods to {path}.")])
     assert stored is not None
     if methods is not None:
-        before = {method: values for method, values in before.items() if method in methods}
+        # Only what these methods' trials cover, RUAD's ablations included.
+        before = {
+            name: {place: row for place, row in before[name].items() if place in places}
+            for name, places in current.items()
+            if name in before
+        }
     moved = compare_values(before, current, TOLERANCES | settings.tolerance, spreads)
     return DriftVerdict(not moved, _explanation(moved, current, stored["libraries"], path))
 

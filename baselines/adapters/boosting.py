@@ -1,5 +1,6 @@
 """The LightGBM settings that every adapted learner shares."""
 
+from dataclasses import field
 from typing import Any, ClassVar
 
 from baselines.contract import DeclarativeEstimator, SearchSpace
@@ -14,7 +15,7 @@ class BoostedEstimator(DeclarativeEstimator):
 
     n_estimators: int = 100
     learning_rate: float = 0.05
-    num_leaves: int = 8
+    num_leaves: int = field(default=8, metadata={"least": 2})
     min_child_samples: int = 20
 
     def booster(self) -> Any:

@@ -4,11 +4,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold
 
 from baselines.adapters.boosting import BoostedEstimator
 from baselines.adapters.quiet import quietly
 from baselines.contract import DeclarativeEstimator, ResponseEstimator, SearchSpace, Traits
 from baselines.data import Array, UpliftData
+from baselines.errors import InputError
 from baselines.nuisance import LogisticPropensity, propensity_of
 
 _META = "causalml.inference.meta"
@@ -95,8 +98,6 @@ class RLearner(_MetaLearner):
     traits = _traits(cost=2.0)
 
     def _fitted(self, matrix: Array, data: UpliftData) -> Any:
-        from sklearn.linear_model import LogisticRegression
-
         learner = _meta().BaseRLearner(
             self.booster(),
             propensity_learner=LogisticRegression(),  # never fitted; the default cannot be saved
@@ -115,6 +116,9 @@ class DRLearner(_MetaLearner):
     traits = _traits(cost=1.5)
 
     def _fitted(self, matrix: Array, data: UpliftData) -> Any:
+        folds = KFold(3, shuffle=True, random_state=self.seed).split(matrix)  # as causalml's
+        if min(np.bincount(data.treatment[rows], minlength=2).min() for _, rows in folds) < 2:
+            raise InputError("An arm is too small for the DR-learner's folds; 30 rows are enough.")
         learner = _meta().BaseDRRegressor(self.booster())
         chance = propensity_of(data, matrix, self.seed)
         learner.fit(X=matrix, treatment=data.treatment, y=data.outcome, p=chance, seed=self.seed)

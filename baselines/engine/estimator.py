@@ -4,9 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import fields
 from functools import cache
-from numbers import Integral, Real
 from typing import ClassVar, Self
 
 import numpy as np
@@ -82,6 +80,9 @@ class NetEstimator(DeclarativeEstimator, ResponseEstimator):
         """Train, stopping early on `validation` or else on a held-out fifth of the rows."""
         data = UpliftData(X, treatment, outcome, propensity)  # type: ignore[arg-type]
         self.fit_many([self], [data], [validation])
+        if not all(np.isfinite(values).all() for values in self.weights_.values()):
+            del self.weights_
+            raise InputError(f"Training diverged. Try a lower `lr` than {self.lr:g}.")
         return self
 
     @classmethod
@@ -120,16 +121,7 @@ class NetEstimator(DeclarativeEstimator, ResponseEstimator):
         return type(self), split_settings(self)[0]
 
     def check_parameters(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            least = 0 if field.name == "seed" or field.default == 0 else 1
-            whole = field.type is int or (field.type == int | None and value is not None)
-            if whole and not (isinstance(value, Integral) and int(value) >= least):
-                raise InputError(f"`{field.name}` must be a whole number from {least}: {value!r}.")
-            if field.type is float and not (isinstance(value, Real) and float(value) >= 0):
-                raise InputError(f"`{field.name}` must be a number from 0: {value!r}.")
-            if field.type is bool and value not in (True, False):
-                raise InputError(f"`{field.name}` must be true or false: {value!r}.")
+        super().check_parameters()
         if str(self.device).partition(":")[0] not in ("cpu", "cuda"):
             raise unknown_name("device", self.device, ("cpu", "cuda"))
         if self.device != "cpu" and not torch.cuda.is_available():

@@ -76,14 +76,16 @@ def _propensity_logits(train: StackRows, stack: Stack) -> Tensor:
         step = -(-train.count // _PROPENSITY_ROWS)
         counts = stack.layout.level_counts
         levels = [
-            np.eye(count, dtype=np.float32)[column]
+            np.eye(count)[column]
             for count, column in zip(counts, rows.features.codes[::step].T, strict=True)
         ]
         model = LogisticRegression(C=3, class_weight="balanced", max_iter=500)
-        model.fit(np.hstack([rows.features.numbers[::step], *levels]), rows.targets[::step, 0])
+        # In double precision, since the order of these logits picks the samples.
+        matrix = np.hstack([rows.features.numbers[::step], *levels], dtype=float)
+        model.fit(matrix, rows.targets[::step, 0])
         ends = np.cumsum([rows.features.numbers.shape[1], *counts])
-        numeric, *tables = np.split(model.coef_[0].astype(np.float32), ends[:-1])
-        logit = rows.features.numbers @ numeric + np.float32(model.intercept_[0])
+        numeric, *tables = np.split(model.coef_[0], ends[:-1])
+        logit = np.einsum("ij,j->i", rows.features.numbers, numeric) + model.intercept_[0]
         logits[rows] = sum(
             (t[c] for t, c in zip(tables, rows.features.codes.T, strict=True)), logit
         )

@@ -70,14 +70,18 @@ def _differences(
     sign = -1 if metric in LOWER_IS_BETTER else 1
 
     def gains(experiment: str, pairs: list[list[str]] | None = None) -> Differences:
-        table = results.by_seed(experiment, dataset, metric)
-        pairs = [[name, "ruad"] for name in table if name != "ruad"] if pairs is None else pairs
+        """A comparison with a failed trial has no differences, so it stays undecided."""
+        planned = results.planned(experiment, dataset)
+        table = results.ranked(experiment, dataset, metric).reindex(columns=planned)
+        pairs = [[name, "ruad"] for name in planned if name != "ruad"] if pairs is None else pairs
         return {
             f"{results.titles[new]} against {results.titles[old]}": sign * (table[new] - table[old])
             for old, new in pairs
-            if old in table and new in table
+            if old in planned and new in planned
         }
 
+    if metric == "root_pehe" and not results.has_truth(dataset):
+        return
     yield "RUAD ranks first", gains("overall")
     yield "Each module helps", gains("ablation")
 

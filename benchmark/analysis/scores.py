@@ -17,7 +17,7 @@ from benchmark.runner.store import Store
 PAPER_METRICS = ["qini5", "kendall5", "qini10", "kendall10"]
 ACCURACY_METRICS = [*PAPER_METRICS, "qini_auc", "autoc", "root_pehe", "ate_error"]
 LOWER_IS_BETTER = {"root_pehe", "ate_error"}
-TRUE_EFFECT, RANDOM = "true-effect", "random"
+TRUE_EFFECT, RANDOM = "true-effect", "random-order"
 RETRAINED, TEST_TIME, SEED_CONTROL = "retrained", "test time", "seed control"
 _COLUMNS = [
     *("experiment", "dataset", "method", "seed", "metric", "value", "device", "train_rows"),
@@ -48,6 +48,12 @@ class SuiteResults:
         """The records of an experiment whose trials succeeded."""
         records = self._records[experiment, match.get("dataset")]
         return [r for r in records if all(r.get(name) == value for name, value in match.items())]
+
+    def planned(self, experiment: str, dataset: str) -> list[str]:
+        """The methods of an experiment, whether or not their trials succeeded."""
+        records = self.description["records"]
+        here = (r for r in records if (r["experiment"], r["dataset"]) == (experiment, dataset))
+        return list(dict.fromkeys(record["method"] for record in here))
 
     def result(self, record: Record) -> Result:
         return self._job(record["job"])[record["position"]]

@@ -36,6 +36,8 @@ def mean_and_spread(values: Iterable[float], digits: int = 3) -> str:
 def verdict_text(judgement: Judgement) -> Text:
     if judgement.verdict != UNDECIDED:
         return Strong(judgement.verdict)
+    if not judgement.seeds:
+        return f"{UNDECIDED} (trials failed)"
     if judgement.seeds < 2:
         return f"{UNDECIDED} (needs 2 or more seeds)"
     needed = f"{judgement.seeds_needed:,}" if judgement.seeds_needed else f"over {MOST_SEEDS:,}"

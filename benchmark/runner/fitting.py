@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -56,11 +57,12 @@ def fit_estimator(estimator: Any, parts: Parts) -> Any:
     extras = {name: getattr(train, name) for name in traits.columns}
     if traits.takes_validation and len(parts.validation):
         extras["validation"] = parts.validation
+    # Copies, since a cluster's worker keeps the sample for later jobs.
     estimator.fit(
-        train.features,
-        treatment=train.treatment,
-        outcome=train.outcome,
-        propensity=train.propensity,
+        train.features.copy(deep=False),
+        treatment=train.treatment.copy(),
+        outcome=train.outcome.copy(),
+        propensity=copy(train.propensity),
         **{name: value for name, value in extras.items() if value is not None},
     )
     return estimator
@@ -113,12 +115,17 @@ def run_recipes(recipes: Sequence[Recipe], samples: list[Sample]) -> list[Result
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("default")
             estimators = [recipe.cls(**recipe.settings) for recipe in recipes]
+            if recipes[0].settings.get("device") == "cuda":
+                import torch
+
+                torch.zeros(1, device="cuda")  # starting CUDA is no part of a fit's time
             seconds = _fit(estimators, parts, traits)
             results = list(map(_predictions, estimators, parts, map(rows.probes, recipes)))
     except Exception as error:
-        if len(recipes) > 1:  # one bad member must not fail its stack
+        # One bad member must not fail its stack; but free memory must not decide a stack's shape.
+        if len(recipes) > 1 and not type(error).__name__.endswith("MemoryError"):
             return [result for recipe in recipes for result in run_recipes([recipe], samples)]
-        return [Result.failure(error)]
+        return [Result.failure(error)] * len(recipes)
     notes = sorted({str(w.message)[:300] for w in caught if issubclass(w.category, UserWarning)})
     for result, recipe, spent in zip(results, recipes, seconds, strict=True):
         device = recipe.settings.get("device", "cpu")

@@ -4,12 +4,16 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
+from pickle import PicklingError
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
 
 from baselines.data import Array, Rows, UpliftData
+
+_THIS_PROCESS = uuid4().hex
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +83,7 @@ class Job:
     """Rough seconds. Long jobs start first."""
     libraries: Sequence[str] = ()
     """Modules to import first, so that the thread limit reaches them and timings exclude them."""
+    on_gpu: bool = False
 
 
 def digest(*parts: object) -> str:
@@ -96,4 +101,7 @@ def _describe(value: object) -> object:
         return repr(value)
     from joblib import hash as content_hash  # a repr may leave out settings, or hold an address
 
-    return content_hash(value)
+    try:
+        return content_hash(value)
+    except (PicklingError, TypeError, AttributeError):
+        return _THIS_PROCESS, id(value)  # such as a lambda: never mistaken for a stored one

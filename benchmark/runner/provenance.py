@@ -6,6 +6,7 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -18,6 +19,8 @@ from benchmark.runner.jobs import digest
 
 _ROOT = Path(__file__).resolve().parents[2]
 _FITTING_CODE = ("baselines", "ruad", "benchmark/runner", "benchmark/data")
+_COVERED = {"baselines", "ruad", "causalml", "econml", "lightgbm", "numpy", "sklearn", "torch"}
+"""Packages whose code or version `code_digest` already holds."""
 _LIBRARIES = ("causalml", "econml", "lightgbm", "numpy", "pandas", "scikit-learn", "scipy", "torch")
 
 
@@ -37,34 +40,34 @@ def code_digest(*folders: str) -> str:
     return digest(library_versions(), [_file_digest(path) for path in files])
 
 
+def foreign_code(value: object, depth: int = 5) -> set[str]:
+    """Digest the outside code behind a class or its settings: editing it must cause a refit."""
+    if isinstance(value, type):
+        return {_module_digest(parent.__module__) for parent in value.__mro__}
+    if inspect.isfunction(value):
+        return {_module_digest(value.__module__)}
+    found: set[str] = set()
+    if hasattr(value, "__dict__"):
+        found, value = foreign_code(type(value)), vars(value)
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if depth and isinstance(value, list | tuple):
+        found = found.union(*(foreign_code(item, depth - 1) for item in value))
+    return found
+
+
 @cache
-def class_digest(cls: type) -> str:
-    """Digest a method's own code, wherever it lives: a plug-in's edit must cause a refit."""
-    homes = {(c.__module__, c) for c in cls.__mro__ if _is_foreign(c.__module__)}
-    return digest(cls.__module__, cls.__qualname__, sorted(_home_digest(*home) for home in homes))
-
-
-def _is_foreign(module: str) -> bool:
-    package = module.partition(".")[0]
-    return package not in {"baselines", "ruad", "sklearn", *sys.stdlib_module_names}
-
-
-def _home_digest(module: str, cls: type) -> str:
-    try:
-        file = Path(inspect.getfile(cls))
-        package = sys.modules[module.partition(".")[0]]
-        files = {
-            file,
-            *(p for d in getattr(package, "__path__", []) for p in Path(d).rglob("*.py")),
-        }
-        # A lone module may lean on modules beside it.
-        for value in vars(sys.modules[module]).values():
-            neighbour = getattr(inspect.getmodule(value), "__file__", None)
-            if neighbour and Path(neighbour).parent == file.parent:
-                files.add(Path(neighbour))
-        return digest([_file_digest(path) for path in sorted(files)])
-    except (OSError, TypeError, KeyError):
-        return uuid4().hex  # a notebook's class has no file, so its results are never reused
+def _module_digest(name: str) -> str:
+    top = name.partition(".")[0]
+    if top in _COVERED or (top in sys.stdlib_module_names and top != "__main__"):
+        return ""
+    file = getattr(sys.modules.get(name), "__file__", None)
+    if not file or not Path(file).is_file():
+        return uuid4().hex  # a notebook's code has no file, so its results are never reused
+    folders = [Path(folder) for folder in getattr(sys.modules.get(top), "__path__", [])]
+    # A lone module may lean on any module beside it.
+    files = [p for d in folders for p in d.rglob("*.py")] or list(Path(file).parent.glob("*.py"))
+    return digest(name, [_file_digest(path) for path in sorted({Path(file), *files})])
 
 
 def _file_digest(path: Path) -> str:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from queue import SimpleQueue
 from types import TracebackType
 from typing import Self
@@ -49,6 +49,8 @@ class Runner:
         self._time_limit = time_limit
         self._files = SampleFiles(store.scratch)
         self._workers: list[Worker]
+        # A stack is sized to the card, so one process has the card to itself.
+        self._gpu_worker = None if scheduler else ProcessWorker(self._files)
         count = jobs or joblib.cpu_count()
         if scheduler:
             from benchmark.runner.cluster import Cluster
@@ -69,7 +71,7 @@ class Runner:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        for worker in set(self._workers):
+        for worker in filter(None, {*self._workers, self._gpu_worker}):
             worker.close()
         self._files.clear()
         self.progress.close()
@@ -118,12 +120,19 @@ class Runner:
             finally:
                 free.put(worker)
 
-        threads = ThreadPoolExecutor(len(self._workers))
+        threads, gpu_thread = ThreadPoolExecutor(len(self._workers)), ThreadPoolExecutor(1)
+
+        def submit(job: Job) -> Future[tuple[Job, list[Result]]]:
+            if job.on_gpu and (worker := self._gpu_worker):
+                return gpu_thread.submit(lambda: (job, self._attempt(worker, job)))
+            return threads.submit(run_on_free_worker, job)
+
         try:
-            for future in as_completed([threads.submit(run_on_free_worker, job) for job in jobs]):
+            for future in as_completed([submit(job) for job in jobs]):
                 yield future.result()
         finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+            for pool in (threads, gpu_thread):
+                pool.shutdown(wait=False, cancel_futures=True)
 
     def _attempt(self, worker: Worker, job: Job) -> list[Result]:
         seconds = self._time_limit and self._time_limit * job.size

@@ -7,12 +7,12 @@ from functools import cached_property, partial
 from typing import Any
 
 from baselines.contract import Traits, traits_of
-from baselines.entry import Entry
+from baselines.entry import Entry, import_path
 from benchmark.registry import with_plug_in_base
 from benchmark.runner.fitting import Recipe, run_recipes
 from benchmark.runner.jobs import Job, Result, Source, digest
 from benchmark.runner.perturbation import Perturbation
-from benchmark.runner.provenance import class_digest, code_digest
+from benchmark.runner.provenance import code_digest, foreign_code
 
 # Rounding differs with a stack's shape, so only the trials and the device set a job's members.
 _STACK_ROWS = {"cpu": 400_000, "cuda": 16_000_000}
@@ -48,7 +48,8 @@ class Trial:
     @cached_property
     def key(self) -> str:
         noise = [copy and astuple(copy) for copy in (self.noise, *self.probes)]
-        code = code_digest(), class_digest(self.entry.load())
+        cls = self.entry.load()
+        code = code_digest(), import_path(cls), sorted(foreign_code([cls, self.settings]))
         return digest(code, self.settings, self.source.key, self.split, noise)
 
     @property
@@ -97,6 +98,7 @@ class TrialJobs:
             size=len(trials),
             cost=sum(trial.cost for trial in trials),
             libraries=trials[0].traits.libraries,
+            on_gpu=trials[0].settings.get("device") == "cuda",
         )
         self.jobs.append(job)
         self._places |= {trial.key: (job.key, index) for index, trial in enumerate(trials)}

@@ -8,8 +8,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from baselines.entry import BrokenMethodError, Entry
+from baselines.entry import REQUIRED, BrokenMethodError, Entry
 from baselines.errors import InputError, unknown_name
+from benchmark.analysis.scores import RANDOM, TRUE_EFFECT
 from benchmark.analysis.selection import RULES
 from benchmark.data.catalog import find_dataset
 from benchmark.registry import entries, lookup, with_plug_in_base
@@ -60,6 +61,8 @@ class Suite:
 
     def only(self, names: Sequence[str]) -> "Suite":
         """The same suite with some of its methods, each still in the experiments it was in."""
+        if not names:
+            raise InputError("--methods names no method.")
         _known_keys("method of this suite", names, [*self.methods, *self.broken])
         methods = {name: method for name, method in self.methods.items() if name in names}
         broken = {name: error for name, error in self.broken.items() if name in names}
@@ -129,6 +132,8 @@ def _methods(
             broken[module] = f"Cannot import {module}: {type(error).__name__}: {error}"
     import_failed = bool(broken)
     for name, table in tables.items():
+        if name in (TRUE_EFFECT, RANDOM):
+            raise InputError(f"{name!r} names a reference row of the tables. Choose another name.")
         params = _table(f"methods.{name}", table)
         target = str(params.pop("method", name))
         if import_failed and ":" not in target and target not in entries():
@@ -151,16 +156,31 @@ def _method(name: str, entry: Entry, params: dict[str, Any]) -> Method:
     searched = {key: value for key, value in params.items() if isinstance(value, list)}
     for key in (key for key, values in searched.items() if not values):
         raise InputError(f"The list of values for {name}'s `{key}` is empty.")
+    if unset := [k for k, v in entry.parameters().items() if v is REQUIRED and k not in params]:
+        raise BrokenMethodError(f"Its parameter `{unset[0]}` has no default; give it a value.")
     if hasattr(entry.load(), "check_parameters"):  # a bad value is bad input, not a failed trial
+        first = {key: values[0] for key, values in searched.items()}
         for setting in ({}, *({key: v} for key, values in searched.items() for v in values)):
-            entry.make(**with_plug_in_base(fixed | setting)).check_parameters()
-    listed = bool(searched)
-    if not listed:
-        own = getattr(entry.load(), "search_space", {})
-        searched = {key: own[key] for key in own if key not in fixed and key not in entry.preset}
-        if wrong := [key for key in searched if key not in entry.parameters() or not searched[key]]:
-            raise BrokenMethodError(f"Its search space is empty or no parameter for {wrong[0]!r}.")
-    return Method(entry, fixed, searched, listed)
+            entry.make(**with_plug_in_base(fixed | first | setting)).check_parameters()
+    if searched:
+        return Method(entry, fixed, searched, listed=True)
+    own = _own_space(entry)
+    return Method(
+        entry, fixed, {key: own[key] for key in own if key not in fixed | {**entry.preset}}
+    )
+
+
+def _own_space(entry: Entry) -> dict[str, list[Any]]:
+    try:
+        declared = dict(getattr(entry.load(), "search_space", {}))
+        space = {k: v.tolist() if hasattr(v, "tolist") else [*v] for k, v in declared.items()}
+    except (TypeError, ValueError):
+        raise BrokenMethodError("Its `search_space` must map parameters to lists.") from None
+    if wrong := [key for key in space if key not in entry.parameters() or not space[key]]:
+        raise BrokenMethodError(
+            f"Its search space for {wrong[0]!r} is empty or names no parameter."
+        )
+    return space
 
 
 def _check(suite: Suite) -> None:

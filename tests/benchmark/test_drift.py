@@ -97,3 +97,14 @@ def test_users_gate_a_suite_of_their_own(suite_file, tmp_path):
     failing = suite_file({"slope": {"fault": "nan"}})
     assert not check_drift(failing, baseline, update=True, jobs=1).passed
     assert json.loads(baseline.read_text()) == stored
+
+
+def test_a_part_of_a_suite_is_checked_with_its_ablations_and_never_empty(suite_file, tmp_path):
+    methods, baseline = {"ruad": {"epochs": 1}, "slope": {}}, tmp_path / "baseline.json"
+    suite = suite_file(methods, experiments=["ablation"], seeds=1)
+    check_drift(suite, baseline, update=True, jobs=1)
+    assert "5 methods match" in to_text(
+        check_drift(suite, baseline, methods=["ruad"], jobs=1).blocks
+    )
+    with pytest.raises(InputError, match="no method"):
+        check_drift(suite, baseline, methods=[])

@@ -63,7 +63,7 @@ def metric_cells(
 def listed_methods(results: SuiteResults, experiment: str, dataset: str) -> list[str]:
     if experiment == "overall":
         return list(results.settings["methods"])
-    return list(results.by_seed(experiment, dataset, "qini5"))
+    return results.planned(experiment, dataset)
 
 
 def method_label(results: SuiteResults, experiment: str, dataset: str, method: str) -> str:

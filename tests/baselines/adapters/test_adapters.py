@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from benchmark import check_method, wrap
+from benchmark import InputError, check_method, make, wrap
 from tests.support import confounded, fit
 
 
@@ -51,3 +51,18 @@ def test_wrapping_seeds_a_nested_model():
     )
     assert_array_equal(first.predict(data.features), again.predict(data.features))
     assert not np.array_equal(first.predict(data.features), other.predict(data.features))
+
+
+@pytest.mark.parametrize(
+    ("name", "params", "message"),
+    [
+        ("dr-learner", {}, "arm is too small"),
+        ("s-learner", {"num_leaves": 1}, "from 2"),
+        ("causal-forest", {"n_estimators": "many"}, "whole number"),
+        ("s-nn", {"lr": 1e30}, "diverged"),
+    ],
+)
+def test_what_cannot_be_fitted_is_said_plainly(name, params, message):
+    data = confounded(200)
+    with pytest.raises(InputError, match=message):
+        make(name, **params).fit(data.features, treatment=np.arange(200) < 5, outcome=data.outcome)

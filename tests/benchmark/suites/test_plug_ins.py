@@ -1,11 +1,18 @@
 import json
 import os
 import runpy
+from dataclasses import field
+from importlib import import_module
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from benchmark import InputError, check_method, make, register, registry, run_suite
+from baselines.entry import Entry
+from benchmark import InputError, check_method, make, register, registry, run_suite, wrap
+from benchmark.data.catalog import find_dataset
+from benchmark.runner import provenance
+from benchmark.runner.trials import Trial
 from tests.benchmark.runner.methods import Slope
 from tests.support import ROOT, command
 
@@ -88,6 +95,41 @@ def test_editing_a_plug_in_is_never_served_a_stale_result(suite_file, tmp_path):
         summary = json.loads((tmp_path / "run" / "summary.json").read_text())
         values.append(summary["results"]["ihdp"]["mine"]["autoc"])
     assert values[0] > 0 > values[1]
+
+
+def test_code_inside_a_setting_is_part_of_a_trials_key(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "inner.py").write_text("from knobs import SCALE\nclass Inner: fit = SCALE\n")
+    keys = set()
+    for scale in (1, 2):
+        (tmp_path / "knobs.py").write_text(f"SCALE = {scale}")
+        provenance._module_digest.cache_clear()
+        entry = Entry(wrap(import_module("inner").Inner()), "wrapped")
+        keys.add(Trial("wrapped", entry, find_dataset("ihdp").source(0), 0).key)
+    assert len(keys) == 2
+
+
+def test_odd_declarations_work_or_are_reported(tmp_path):
+    @register("odd")
+    class Odd(Slope):
+        search_space = {"scale": np.logspace(-1, 0, 2)}
+        sizes: list = field(default_factory=lambda: [1])
+        link: object = lambda value: value
+
+        def _predict(self, features):
+            return super()._predict(features) * len(self.sizes)
+
+    @register("scalar")
+    class Scalar(Slope):
+        search_space = {"scale": 3}
+
+    @register("demanding")
+    class Demanding(Slope):
+        needed: float
+
+    methods = ["odd", "scalar", "demanding"]
+    report = run_suite("paper", methods=methods, datasets=["ihdp"], seeds=1, jobs=2, out=tmp_path)
+    assert [failure["method"] for failure in report.summary["failures"]] == methods[1:]
 
 
 def test_the_registry_refuses_clashes_and_typos():

@@ -124,3 +124,9 @@ def test_the_leaderboard_ranks_a_planted_order(suite_file, tmp_path):
     regret = {rule: values["all"] for rule, values in summary["selection_regret"].items()}
     assert regret["dr_loss"] == 0
     assert regret["qini5"] > 1, "a ranking metric cannot see a wrong scale"
+
+
+def test_a_rival_that_failed_keeps_the_first_claim_from_holding(suite_file, tmp_path):
+    methods = {"ruad": {"epochs": 2}, "slope-wild": {"scale": 50.0, "fault": "raise"}}
+    (claim,) = run_suite(suite_file(methods), out=tmp_path / "run", jobs=1).summary["claims"]
+    assert (claim["root_pehe"]["verdict"], claim["root_pehe"]["seeds"]) == ("undecided", 0)
