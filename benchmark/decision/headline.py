@@ -112,12 +112,9 @@ def _policy(findings: Findings) -> str:
         terms.append(f"a value of {amount(policy['value'])} per unit of {findings['outcome']}")
     if policy["budget_share"]:
         terms.append(f"a budget for {share(policy['budget_share'])} of people")
-    leaders = list(dict.fromkeys(findings["leaders"]))
-    who = "" if leaders == [findings["winner"]] else f" (at that point {', then '.join(leaders)})"
     return (
         f"With {series(terms)}, targeting means that {_allocation(findings)}. Its gain in "
-        f"{unit.name} per 1,000 people, from trying the best model so far{who} on rows that played "
-        "no part in fitting or choosing it:"
+        f"{unit.name} per 1,000 people, on rows that played no part in choosing the model:"
     )
 
 
@@ -146,6 +143,11 @@ def _model(findings: Findings) -> Text:
         words.append("But no model is shown to do better than one effect for everyone.")
     elif RULE in (winner, *ties):
         words.append("A rule of one or two conditions may be all that you need.")
+    if (leaders := list(dict.fromkeys(findings["leaders"]))) != [winner]:
+        words.append(
+            f"The gains above were measured with {series(leaders)}, which led before those rows "
+            "were seen."
+        )
     if model := findings["model"]:
         rows = (
             f"{model['train_rows']:,} rows drawn at random" if model["subsampled"] else "all rows"
@@ -155,7 +157,7 @@ def _model(findings: Findings) -> Text:
             if model["method"] == winner
             else f"{winner} cannot be saved, so {model['method']}"
         )
-        words.append(f"{subject} was refitted on {rows} and saved in the folder model.")
+        words.append(f"{subject} was refitted on {rows} and saved.")
     return Strong(winner), " ".join(words)
 
 
