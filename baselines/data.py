@@ -102,6 +102,8 @@ def as_numbers(name: str, values: ArrayLike, rows: int | None = None) -> Array:
 def as_flags(name: str, values: ArrayLike, rows: int | None = None) -> Array:
     """Return one 0 or 1 per row. Other labels are refused, so sort order never picks a control."""
     column = np.ravel(values)
+    if column.dtype.kind in "biu" and len(column) == rows and is_binary(column):
+        return column.astype(np.int8)
     labels = pd.unique(column[~pd.isna(column)]) if column.dtype.kind in "OUS" else []
     if any(isinstance(label, str) for label in labels):
         raise InputError(

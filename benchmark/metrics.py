@@ -33,20 +33,32 @@ class Ranking:
         t = as_flags("treatment", treatment, len(y))
         if not 0 < np.count_nonzero(t) < len(t):
             raise InputError("An uplift metric needs both treated and control rows.")
-        order, ends = _blocks(as_numbers("score", score, len(y)))
-        y, t = y[order], t[order]
-        treated_outcome = y * t
+        order, edges = _blocks(as_numbers("score", score, len(y)))
         self.size = len(y)
-        self.rows = np.concatenate([[0], ends + 1])
-        self.treated = _running(t, ends)
-        self.control = self.rows - self.treated
-        self.treated_sum = _running(treated_outcome, ends)
-        self.control_sum = _running(y - treated_outcome, ends)
+        arms = np.zeros(self.size + 1, np.int8)
+        t.take(order, out=arms[1:], mode="clip")
+        # The arms' outcomes are the two parts of one complex number, so one pass sums both.
+        sums = np.zeros(self.size + 1, complex)
+        ranked = y.take(order)
+        np.multiply(ranked, arms[1:], out=sums.real[1:])
+        np.subtract(ranked, sums.real[1:], out=sums.imag[1:])
+        np.cumsum(sums, out=sums)
+        self.rows = np.flatnonzero(edges)
+        ends = slice(None) if edges.all() else self.rows
+        self.treated = np.cumsum(arms, dtype=np.int32)[ends]
+        self.treated_sum, self.control_sum = sums.real[ends], sums.imag[ends]
+
+    @cached_property
+    def control(self) -> Array:
+        return self.rows - self.treated
 
     @cached_property
     def gain(self) -> Array:
         """The treated rows' outcome, less what as many control rows gave; 0 for an empty arm."""
-        return self.treated_sum - self.control_sum * self.treated / np.maximum(self.control, 1)
+        expected = np.subtract(self.rows, self.treated, dtype=float)
+        np.divide(self.control_sum, np.maximum(expected, 1, out=expected), out=expected)
+        expected *= self.treated
+        return np.subtract(self.treated_sum, expected, out=expected)
 
     @cached_property
     def _gain_per_treated(self) -> Array:
@@ -71,7 +83,7 @@ class Ranking:
 
     def bins(self, bins: int) -> Bins:
         edges = self._edges(bins)
-        treated, control = np.diff(self.treated[edges]), np.diff(self.control[edges])
+        treated, control = (np.diff(arm[edges]).astype(int) for arm in (self.treated, self.control))
         with np.errstate(divide="ignore", invalid="ignore"):
             uplift = (
                 np.diff(self.treated_sum[edges]) / treated
@@ -114,7 +126,7 @@ def qini(
 
 
 def kendall(*, outcome: ArrayLike, treatment: ArrayLike, score: ArrayLike, bins: int = 5) -> float:
-    """Kendall's ρ̂ between the bins' order and their observed uplift. Incomplete bins are left out."""
+    """Kendall's ρ̂ between the bins' order and their observed uplift, over the complete bins."""
     return Ranking(outcome=outcome, treatment=treatment, score=score).kendall(bins)
 
 
@@ -132,10 +144,11 @@ def qini_auc(
 
     With `normalize` it is scikit-uplift's figure: a share of the perfect ranking's area.
     """
+    outcome = as_numbers("outcome", outcome)
     ranking = Ranking(outcome=outcome, treatment=treatment, score=score)
     if not normalize:
         return ranking.qini_auc()
-    if not is_binary(as_numbers("outcome", outcome)):
+    if not is_binary(outcome):
         raise InputError("`normalize=True` needs an outcome of 0s and 1s.")
     # The perfect ranking has three blocks: treated responders, non-responders, control responders.
     first, last = ranking.treated_sum[-1], ranking.control_sum[-1]
@@ -176,13 +189,14 @@ def autoc_of_effects(*, effects: ArrayLike, score: ArrayLike) -> float:
 
 def autoc_weights(score: Array) -> Array:
     """Weights of mean zero, such that AUTOC is the mean of each row's weight times its effect."""
-    order, ends = _blocks(score)
+    order, edges = _blocks(score)
+    starts = np.flatnonzero(edges)[:-1]
     # The row at rank i is in every top-k mean with k ≥ i.
     by_rank = np.cumsum(1 / np.arange(len(score), 0, -1))[::-1] - 1
-    sizes = np.diff(ends, prepend=-1)
+    sizes = np.diff(starts, append=len(score))
     weights = np.zeros(len(score))
-    if len(ends) > 1:
-        weights[order] = np.repeat(np.add.reduceat(by_rank, ends + 1 - sizes) / sizes, sizes)
+    if len(starts) > 1:
+        weights[order] = np.repeat(np.add.reduceat(by_rank, starts) / sizes, sizes)
     return weights
 
 
@@ -202,17 +216,27 @@ def _errors(true_effect: ArrayLike, score: ArrayLike) -> Array:
 
 
 def _blocks(score: Array) -> tuple[Array, Array]:
-    """Return the rows by descending score, and the last position of each run of equal scores."""
-    order = np.argsort(-score)
-    ranked = score[order]
-    return order, np.append(np.flatnonzero(ranked[1:] != ranked[:-1]), len(score) - 1)
-
-
-def _running(values: Array, ends: Array) -> Array:
-    totals = np.zeros(len(values) + 1)
-    np.cumsum(values, dtype=np.float64, out=totals[1:])
-    return totals if len(ends) == len(values) else totals[np.concatenate([[0], ends + 1])]
+    """Return the rows by descending score, and for 0 to n rows whether a block ends there."""
+    # Sorting numbers is three times quicker than `argsort`. So each row's position replaces its
+    # score's last bits, and only rows whose remaining bits agree are compared in full.
+    low_bits = (1 << len(score).bit_length()) - 1
+    keys = np.negative(score, dtype=np.float64)
+    bits = keys.view(np.int64)
+    bits &= ~low_bits
+    bits |= np.arange(len(score), dtype=np.uint32)
+    keys.sort()
+    order = bits & low_bits
+    bits ^= order
+    edges = np.ones(len(score) + 1, bool)
+    np.not_equal(keys[1:], keys[:-1], out=edges[1:-1])
+    close = np.flatnonzero(~(edges[:-1] & edges[1:]))
+    exact = -score[order[close]]
+    within = np.argsort(exact, kind="stable")
+    order[close], exact = order[close][within], exact[within]
+    edges[close[1:]] = exact[1:] != exact[:-1]
+    return order, edges
 
 
 def _area_above_diagonal(x: Array, y: Array) -> float:
-    return float((np.diff(x) * (y[1:] + y[:-1])).sum() - x[-1] * y[-1]) / 2
+    widths = np.subtract(x[1:], x[:-1], dtype=float)
+    return float(widths @ y[1:] + widths @ y[:-1] - x[-1] * y[-1]) / 2

@@ -77,18 +77,21 @@ class StackRows:
         features = (rows + self._feature_starts).reshape(-1)
         targets = (rows + self._target_starts).reshape(-1)
         return Batch(
-            self._numbers.index_select(0, features).view(*rows.shape, self._numbers.shape[1]),
-            self._codes.index_select(0, features).view(*rows.shape, self._codes.shape[1]),
-            self.targets.flatten(0, 1).index_select(0, targets).view(*rows.shape, -1),
+            _select(self._numbers, features, rows.shape),
+            _select(self._codes, features, rows.shape),
+            _select(self.targets.flatten(0, 1), targets, rows.shape),
             rows,
             self,
         )
 
     def shuffled(self, batch_size: int) -> Iterator[Batch]:
-        """One epoch, in batches of nearly equal size, so that none is tiny."""
+        """One epoch. Full batches suit vector units; the last two even out, so none is tiny."""
         orders = np.stack([rng.permutation(self.count) for rng in self._stack.streams("order")])
+        starts = list(range(batch_size, self.count, batch_size))
+        if starts and self.count - starts[-1] < batch_size // 2:
+            starts[-1] = (starts[-1] - batch_size + self.count) // 2
         rows = torch.from_numpy(orders).to(self._stack.device)
-        return map(self.take, rows.tensor_split(-(-self.count // batch_size), dim=1))
+        return map(self.take, rows.tensor_split(starts, dim=1))
 
     def in_order(self, batch_size: int) -> Iterator[Batch]:
         rows = torch.arange(self.count, device=self._stack.device)
@@ -97,3 +100,9 @@ class StackRows:
     def _resident(self, arrays: list[Array], copy: bool = False) -> Tensor:
         joined = np.concatenate(arrays) if copy or len(arrays) > 1 else arrays[0]
         return torch.from_numpy(joined).to(self._stack.device)
+
+
+def _select(table: Tensor, rows: Tensor, shape: torch.Size) -> Tensor:
+    if not table.shape[1]:
+        return table.new_empty(*shape, 0)
+    return table.index_select(0, rows).view(*shape, -1)

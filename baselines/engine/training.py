@@ -12,11 +12,14 @@ from baselines.engine.network import Network, Phase
 from baselines.engine.optimiser import FlatWeights, Optimiser
 
 _DECAY_EVERY_STEPS = 100
+_WARM_HEAP_BYTES = 31 << 20
 _EVALUATION_ROWS = {"cpu": 4096, "cuda": 1 << 20}
 
 
 def train(network: Network, rows: StackRows, validation: StackRows, batch_size: int) -> Array:
     """Leave each member at its best validation epoch, and return how many epochs each ran."""
+    # Freeing one large block tells glibc to keep freed memory, not to fault it in again each step.
+    torch.empty(_WARM_HEAP_BYTES, dtype=torch.uint8)
     network.prepare(rows)
     weights = FlatWeights(network)
     loop = _Loop(network, weights, rows, validation, batch_size)
@@ -68,7 +71,8 @@ class _Loop:
             loss = self._validation_loss()
             improved = loss < self.best_loss[members]
             self.best_loss[members[improved]] = loss[improved]
-            self.best[members[improved]] = self.weights.values[np.flatnonzero(improved)]
+            for row in np.flatnonzero(improved).tolist():
+                self.best[members[row]] = self.weights.values[row]
             waited = np.where(improved, 0, waited + 1)
 
             if phase.halve_after is not None:

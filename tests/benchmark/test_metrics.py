@@ -151,3 +151,19 @@ def test_normalising_needs_a_binary_outcome():
 def test_errors_against_the_truth():
     assert metrics.root_pehe(true_effect=[1, 2], score=[4, -2]) == pytest.approx(np.sqrt(12.5))
     assert metrics.ate_error(true_effect=[1, 2], score=[4, -2]) == pytest.approx(0.5)
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            [0.0, -0.0, 5e-324, -5e-324, 1.0, 1 + 2e-16, 1 + 5e-16, -1.0, -1 - 2e-16, 1e308]
+        ),
+        min_size=8,
+        max_size=8,
+    )
+)
+def test_scores_that_differ_in_their_last_bit_keep_their_order(score):
+    rows = {"outcome": [3, 1, 4, 1, 5, 9, 2, 6], "treatment": [0, 1] * 4}
+    ranks = np.unique(score, return_inverse=True)[1]
+    for metric in RANKING_METRICS:
+        assert metric(**rows, score=score) == pytest.approx(metric(**rows, score=ranks))

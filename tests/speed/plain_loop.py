@@ -7,6 +7,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from baselines.engine.batches import Batch, StackRows
 from baselines.engine.preparation import prepare
 from baselines.engine.stack import Stack
+from ruad.masker import VALIDATION_DRAWS
 from tests.ruad.literal import literal_adversary, literal_mask
 
 
@@ -48,9 +49,10 @@ def plain_s_nn(train, validation, epochs, batch_size):
     return (response(x, ones) - response(x, 0 * ones)).detach().numpy() * train.outcome.std()
 
 
-def literal_ruad(train, epochs, batch_size, kappa=0.6):
+def literal_ruad(train, validation, epochs, batch_size, kappa=0.6):
     """RUAD on S-NN as the paper writes it, with Gumbel noise for every row."""
     features = train.features.shape[1]
+    checking = tensors(validation)[0]
     net, masker = mlp(features + 1, 64, 64, 1), mlp(features, 32, features)
 
     def responses(x):
@@ -60,9 +62,20 @@ def literal_ruad(train, epochs, batch_size, kappa=0.6):
         control, treated = responses(x)
         return treated - control
 
-    def loss(x, t, y):
+    def draw_mask(x):
         gumbel = -torch.log(-torch.log(torch.rand(len(x), int(kappa * features), features) + 1e-12))
-        mask = literal_mask(masker(x).log_softmax(1), gumbel)
+        return literal_mask(masker(x).log_softmax(1), gumbel)
+
+    def validate():
+        """Under the mean of as many masks as our own validation pass averages."""
+        for x in checking.split(batch_size):
+            uplift = uplift_of(
+                x * sum(draw_mask(x) for _ in range(VALIDATION_DRAWS)) / VALIDATION_DRAWS
+            )
+        return uplift.sum()
+
+    def loss(x, t, y):
+        mask = draw_mask(x)
         masked, gamma = x * mask, torch.rand(len(x), 1)
         control, treated = responses(masked)
         offset = 1e-2 * nn.functional.normalize(torch.randn_like(x))
@@ -72,7 +85,7 @@ def literal_ruad(train, epochs, batch_size, kappa=0.6):
         return (joint + 0.9 * (torch.lerp(control, treated, t) - y) ** 2 + moved**2).mean()
 
     parameters = [*net.parameters(), *masker.parameters()]
-    loop(parameters, loss, tensors(train), lambda: torch.zeros(()), epochs, batch_size)
+    loop(parameters, loss, tensors(train), validate, epochs, batch_size)
 
 
 def in_plain_loop(estimator, train, validation):

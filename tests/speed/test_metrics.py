@@ -29,9 +29,7 @@ def test_qini_auc_is_twice_as_fast_as_the_peers(benchmark, rows):
         "sklift": partial(qini_auc_score, y, score, t),
         "causalml": partial(qini_score, pd.DataFrame({"y": y, "w": t, "model": score})),
     }
-    for peer in peers.values():
-        peer()
-    assert speed_up(benchmark, partial(metrics.qini_auc, **data, normalize=True), peers, 5) >= 2
+    assert speed_up(benchmark, partial(metrics.qini_auc, **data, normalize=True), peers, 5, 5) >= 2
 
 
 @pytest.mark.parametrize("rows", [1000, 1_000_000])

@@ -81,7 +81,7 @@ def test_one_fit_on_200_000_rows(benchmark):
 
 def test_ruad_beside_its_literal_form(benchmark):
     pairs = trials("production-synthetic", 1)
-    literal = {"literal": partial(literal_ruad, pairs[0][0], 2, 256)}
+    literal = {"literal": partial(literal_ruad, *pairs[0], 2, 256)}
     assert speed_up(benchmark, partial(stacked, "ruad", pairs, 2, 256), literal) >= 15
 
 

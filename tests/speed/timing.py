@@ -16,10 +16,10 @@ def seconds(function, rounds=1):
     return min(times)
 
 
-def speed_up(benchmark, ours, peers, rounds=2):
+def speed_up(benchmark, ours, peers, rounds=2, peer_rounds=1):
     """Return how many times faster `ours` is than the fastest of the named `peers`."""
     benchmark.pedantic(ours, rounds=rounds)
-    theirs = {name: seconds(peer) for name, peer in peers.items()}
+    theirs = {name: seconds(peer, peer_rounds) for name, peer in peers.items()}
     ratio = min(theirs.values()) / benchmark.stats["min"]
     note(benchmark, ours=benchmark.stats["min"], **theirs, ratio=ratio)
     return ratio
