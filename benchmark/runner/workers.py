@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Protocol
 
 import joblib
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky import ProcessPoolExecutor, process_executor
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
@@ -170,4 +170,6 @@ def _prepare_process(parent: int) -> None:
     # The parent alone answers Ctrl-C, and a killed parent must not leave workers behind.
     with suppress(ValueError):
         signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # loky would take loaded libraries and mapped data for a leak, and restart the worker.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
     threading.Thread(target=leave_with_parent, daemon=True).start()
