@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from baselines.holdback.estimators import estimate_effects
     from benchmark import metrics
     from benchmark.contract_suite import check_method
-    from benchmark.decision.comparison import compare
+    from benchmark.decision.comparison import compare, evaluate
     from benchmark.holdback.log_analysis import analyze_holdback
     from benchmark.holdback.planner import plan_holdback
     from benchmark.models.saving import load_model, save_model
@@ -26,6 +26,7 @@ __all__ = [
     "check_method",
     "compare",
     "estimate_effects",
+    "evaluate",
     "load_model",
     "make",
     "metrics",
@@ -46,6 +47,7 @@ _HOMES = {
     "check_method": "benchmark.contract_suite",
     "compare": "benchmark.decision.comparison",
     "estimate_effects": "baselines.holdback.estimators",
+    "evaluate": "benchmark.decision.comparison",
     "load_model": "benchmark.models.saving",
     "make": "benchmark.registry",
     "plan_holdback": "benchmark.holdback.planner",

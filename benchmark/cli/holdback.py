@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from benchmark.cli.options import Out, names, resumable
+from benchmark.cli.decision import Exclude
+from benchmark.cli.options import Out, resumable
 from benchmark.cli.suites import show
 
 
@@ -28,9 +29,7 @@ def holdback(
     control: Annotated[
         str | None, typer.Option(metavar="VALUE", help="The treatment's label for untreated.")
     ] = None,
-    exclude: Annotated[
-        str | None, typer.Option(metavar="a,b", help="Columns that are not features.")
-    ] = None,
+    exclude: Exclude = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Picks the held-out rows.")] = 0,
     out: Out = None,
 ) -> None:
@@ -46,7 +45,7 @@ def holdback(
             eligible=eligible,
             propensity=propensity,
             control=control,
-            exclude=names(exclude) or (),
+            exclude=exclude or (),
             seed=seed,
             out=out,
         )

@@ -18,7 +18,7 @@ from benchmark.decision.guards import check_blocks, check_experiment, check_over
 from benchmark.decision.nuisances import nuisance_jobs
 from benchmark.decision.outside_scores import by_model, calibrated
 from benchmark.decision.policy import Economics
-from benchmark.decision.roster import RULE, Entrant, Roster, write_model
+from benchmark.decision.roster import RULE, Entrant, Roster
 from benchmark.decision.scores import Scores
 from benchmark.registry import Entry
 from benchmark.runner.jobs import Result, Sample, Source
@@ -59,17 +59,18 @@ class Analysis:
         self.entrants |= {name: Entrant(c, {}) for name, c in self._outside.items()}
         self._hold_contest()
 
-    def save_best(self, runner: Runner, economics: Economics) -> dict[str, Any] | None:
-        """Refit and save the best method that can be saved. One that fails now is out too."""
+    def refit_best(
+        self, runner: Runner, economics: Economics
+    ) -> tuple[dict[str, Any], Result] | None:
+        """Refit the best method that can be saved. One that fails now is out too."""
         while name := next(filter(self._roster.is_saveable, self.contest.ranking()), None):
             runner.progress.say(f"Refitting {name} to save it.")
             job = self._roster.final_job(name, economics)
             result = runner.run([job])[job.key][0]
             if not result.error:
-                write_model(result, runner.store.folder / "model")
                 rows, sizes = result.facts["train_rows"], self.experiment.arm_rows
                 subsampled = bool(np.any(rows < sizes[0] + sizes[1:]))
-                return {"method": name, "train_rows": max(rows), "subsampled": subsampled}
+                return {"method": name, "train_rows": max(rows), "subsampled": subsampled}, result
             self.entrants[name] = Entrant(None, {"error": result.error})
             self._hold_contest()
         return None

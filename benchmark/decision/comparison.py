@@ -12,13 +12,15 @@ from benchmark.decision.experiment import Experiment, Roles, Table, read_experim
 from benchmark.decision.findings import gather_findings
 from benchmark.decision.policy import Cost, Economics
 from benchmark.decision.report import build_report
-from benchmark.decision.roster import DEFAULT_METHODS, RIVALS, entries_of
+from benchmark.decision.roster import DEFAULT_METHODS, RIVALS, entries_of, write_model
+from benchmark.models.saving import remove_model
 from benchmark.registry import Entry
 from benchmark.reports.writer import Report
 from benchmark.runner.jobs import digest
 from benchmark.runner.provenance import provenance
 from benchmark.runner.runner import Runner
 from benchmark.runner.store import Store
+from benchmark.tables.source import stem_of
 
 Names = str | Sequence[str] | None
 
@@ -49,7 +51,7 @@ def compare(
     chosen model are written to `out`. Print the result for the answer; `summary` has the figures.
     """
     entries = entries_of(DEFAULT_METHODS if methods is None else _names(methods))
-    roles = Roles(treatment, outcome, control, _names(exclude), propensity, cluster, observational)
+    roles = Roles(treatment, outcome, control, _texts(exclude), propensity, cluster, observational)
     experiment = read_experiment(data, roles)
     if experiment.data.features.shape[1] == 0:
         reasons = (f"{name} ({why})" for name, why in experiment.columns_left_out.items())
@@ -81,10 +83,10 @@ def evaluate(
     quiet: bool = False,
 ) -> Report:
     """Give `compare`'s report for columns of scores, made by models that never saw these rows."""
-    scores = [score] if isinstance(score, str) else list(score)
+    scores = _texts(score)
     if not scores:
         raise InputError("Name at least one column of scores with --score.")
-    excluded = _names(exclude)
+    excluded = _texts(exclude)
     roles = Roles(treatment, outcome, control, excluded, propensity, cluster, observational, scores)
     experiment = read_experiment(data, roles)
     economics = Economics.of(experiment.arms, cost, value, budget_share)
@@ -113,14 +115,20 @@ def _run(
     with Store(default if out is None else Path(out).expanduser(), command) as store:
         with Runner(store, jobs=jobs, time_limit=time_limit, quiet=quiet) as runner:
             analysis.run(runner)
-        saved = None
+        saved, fitted = None, None
         if command == "compare":
             # The last fit is one job and the largest, so idle workers first give back their memory.
             with Runner(store, jobs=1, time_limit=time_limit, quiet=quiet) as runner:
-                saved = analysis.save_best(runner, economics)
+                saved, fitted = analysis.refit_best(runner, economics) or (None, None)
         settings = {**vars(experiment.roles), "methods": list(entries), "seed": seed}
         about = {"command": command, "name": name, "settings": settings, "model": saved}
-        store.describe(about | gather_findings(analysis, economics) | provenance())
+        findings = about | gather_findings(analysis, economics) | provenance()
+        # Only now is an earlier run replaced, so that its report never stands beside a new model.
+        if fitted is None:
+            remove_model(store.folder / "model")
+        else:
+            write_model(fitted, store.folder / "model")
+        store.describe(findings)
         report = build_report(store)
         report.write()
     return report
@@ -129,7 +137,7 @@ def _run(
 def _name(source: Table, experiment: Experiment) -> str:
     """A DataFrame is named by its content, so that one never replaces the results of another."""
     if not isinstance(source, pd.DataFrame):
-        return Path(Path(source).name.removesuffix(".gz")).stem
+        return stem_of(source)
     data = experiment.data
     content = list(source.columns.map(str)), data.treatment, data.outcome, experiment.scores
     return f"table-{digest(content)[:8]}"
@@ -138,4 +146,10 @@ def _name(source: Table, experiment: Experiment) -> str:
 def _names(given: Names) -> list[str]:
     if isinstance(given, str):
         return [name.strip() for name in given.split(",") if name.strip()]
+    return _texts(given)
+
+
+def _texts(given: Names) -> list[str]:
+    if isinstance(given, str):
+        return [given]
     return [] if given is None else list(given)

@@ -13,6 +13,7 @@ from baselines.errors import InputError, listing, unknown_name
 from benchmark.tables.columns import (
     check_features,
     find_column,
+    find_columns,
     match_name,
     read_arms,
     read_numbers,
@@ -104,7 +105,7 @@ def read_experiment(source: Table, roles: Roles) -> Experiment:
         missing[cluster.name] = clusters < 0
     rows = choose_rows(missing)
     kept = rows.kept
-    excluded = [find_column(frame, name, "--exclude") for name in roles.exclude]
+    excluded = find_columns(frame, roles.exclude, "--exclude")
     used = frame if kept.all() else frame[kept]
     columns = choose_features(used, parts, excluded)
     check_features(columns.features)

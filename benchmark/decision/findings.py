@@ -78,7 +78,7 @@ def _arm(
 ) -> dict[str, Any]:
     scores, features = analysis.scores, analysis.experiment.data.features
     detected = p_value < _LEVEL
-    has_rule = detected and RULE in analysis.contest.measured
+    has_rule = detected and RULE in analysis.contest.measured.keys() - analysis.experiment.scores
     rule = analysis.rule(arm) if has_rule else {}
     return {
         **_raw(analysis, arm),

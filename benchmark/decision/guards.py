@@ -13,6 +13,7 @@ from benchmark.decision.association import ScoreTest
 from benchmark.decision.blocks import BLOCKS
 from benchmark.decision.experiment import NO_CHANCE, Experiment
 from benchmark.decision.groups import Groups
+from benchmark.tables.leaks import check_leaks
 
 MIN_ROWS_PER_ARM = BLOCKS * MIN_ARM_ROWS
 MIN_CLUSTERS_PER_ARM = BLOCKS
@@ -47,6 +48,8 @@ def check_experiment(experiment: Experiment, groups: Mapping[str, Groups]) -> Ch
             f'such groups were assigned together, add --cluster "{grouping}". If it was measured '
             "after treatment, leave it out with --exclude."
         )
+    data, roles = experiment.data, experiment.roles
+    check_leaks(data.features, data.outcome, roles.outcome, roles.exclude)
     return Checks(predictors, _loses_unevenly(experiment), misfits)
 
 

@@ -158,6 +158,8 @@ def _model(findings: Findings) -> Text:
             else f"{winner} cannot be saved, so {model['method']}"
         )
         words.append(f"{subject} was refitted on {rows} and saved.")
+    elif findings["command"] == "compare":
+        words.append("No model could be saved.")
     return Strong(winner), " ".join(words)
 
 

@@ -25,6 +25,7 @@ from benchmark.runner.jobs import Job, Result, Sample, Source, digest
 from benchmark.runner.provenance import code_digest, provenance
 from benchmark.runner.runner import Runner
 from benchmark.runner.store import Store
+from benchmark.tables.source import stem_of
 
 
 def analyze_holdback(
@@ -55,7 +56,8 @@ def analyze_holdback(
     source = Source.of(name, Sample(data, []))
     key = digest(code_digest("benchmark/holdback"), source.key, seed)
     job = Job("holdback", key, partial(_fit, seed), [source])
-    folder = out or Path("runs") / f"holdback-{name.partition('.')[0]}"
+    stem = f"table-{digest(source.key)[:8]}" if isinstance(log, pd.DataFrame) else stem_of(log)
+    folder = Path("runs", f"holdback-{stem}") if out is None else Path(out).expanduser()
     with Store(folder, "holdback") as store, Runner(store, jobs=1) as runner:
         (result,) = runner.run([job])[key]
         store.describe(

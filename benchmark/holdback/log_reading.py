@@ -12,11 +12,13 @@ from baselines.errors import InputError, listing
 from benchmark.tables.columns import (
     check_features,
     find_column,
+    find_columns,
     read_arms,
     read_flags,
     read_numbers,
     stray_value,
 )
+from benchmark.tables.leaks import check_leaks
 from benchmark.tables.reading import read_table
 from benchmark.tables.selection import choose_features, choose_rows
 
@@ -47,7 +49,7 @@ def read_log(
     table = read_table(source)
     frame = table.frame
     names = _find_columns(frame, roles)
-    excluded = [find_column(frame, name, "--exclude") for name in exclude]
+    excluded = find_columns(frame, exclude, "--exclude")
     arms = read_arms(frame[names["treatment"]], control)
     if len(arms.labels) > 2:
         raise InputError(
@@ -79,6 +81,7 @@ def read_log(
     parts = {name: f"named in --{role}" for role, name in names.items()}
     chosen = choose_features(frame if rows.kept.all() else frame[rows.kept], parts, excluded)
     check_features(chosen.features)
+    check_leaks(chosen.features, values["outcome"], names["outcome"], excluded)
     used = list(chosen.features.columns)
     data = UpliftData(
         chosen.features if used else chosen.features.assign(constant=0.0),

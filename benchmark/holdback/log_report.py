@@ -133,6 +133,12 @@ def _findings(run: Facts, facts: Facts) -> Bullets:
         )
     else:
         items.append("The randomisation reached every segment.")
+    if gaps := run["rows_left_out"]:
+        lost = "; ".join(f"{count:,} for {why}" for why, count in gaps.items())
+        items.append(
+            f"Rows were left out ({lost}), which can bias the effect. If a blank means 0, write "
+            "the 0."
+        )
     if unsettled := [name for name, effect in effects.items() if not effect["converged"]]:
         items.append(Strong(f"Not converged, so not to be trusted: {', '.join(unsettled)}."))
     return Bullets(items)

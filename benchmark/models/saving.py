@@ -14,7 +14,7 @@ from benchmark.models.allowed import audit
 from benchmark.models.model import UpliftModel
 from benchmark.models.schema import Feature, features_of
 
-__all__ = ["MODEL_FORMAT", "UpliftModel", "load_model", "save_model"]
+__all__ = ["MODEL_FORMAT", "UpliftModel", "load_model", "remove_model", "save_model"]
 
 MODEL_FORMAT = 1
 MANIFEST = "model.json"
@@ -59,6 +59,13 @@ def save_model(model: Any, folder: str | Path) -> None:
             old.unlink()
     except OSError as error:
         raise InputError(f"Cannot write the model to {folder}: {error.strerror}.") from None
+
+
+def remove_model(folder: Path) -> None:
+    """Remove what `save_model` wrote, and nothing else."""
+    if (manifest := folder / MANIFEST).is_file() and _KIND.encode() in manifest.read_bytes():
+        for path in [manifest, *folder.glob(_ESTIMATORS.format("?" * 12))]:
+            path.unlink()
 
 
 def load_model(folder: str | Path) -> UpliftModel:

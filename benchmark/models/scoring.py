@@ -78,6 +78,10 @@ def _conformed_chunks(
         named = chunk.rename_columns(source.header)
         yield named.replace_schema_metadata(chunk.schema.metadata), features
     scored.notes += unseen.notes()
+    if len(model.arms) == 1 and (threshold := model.thresholds.get(model.arms[0])):
+        scored.notes.append(
+            f"At this model's cost and budget, treat the rows whose uplift is above {threshold!r}."
+        )
 
 
 def _with_uplift(

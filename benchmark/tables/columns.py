@@ -49,6 +49,19 @@ def find_column(frame: pd.DataFrame, name: str, option: str) -> str:
     return found
 
 
+def find_columns(frame: pd.DataFrame, given: Iterable[str], option: str) -> list[str]:
+    """Resolve lists such as "a,b". A comma within a column's name separates nothing."""
+    keys, found = set(map(key, frame.columns)), []
+    for text in given:
+        parts = str(text).split(",")
+        while parts:
+            longest = min(len(parts), 1 + max(name.count(",") for name in keys))
+            size = next((n for n in range(longest, 1, -1) if key(",".join(parts[:n])) in keys), 1)
+            name, parts = ",".join(parts[:size]).strip(), parts[size:]
+            found += [find_column(frame, name, option)] if name else []
+    return list(dict.fromkeys(found))
+
+
 def read_arms(column: pd.Series, control: str | None = None) -> Arms:
     """Code the arms. Without `control`, exactly one label must plainly mean untreated."""
     text, _ = merge_spellings(present(as_text(column)))

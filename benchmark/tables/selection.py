@@ -10,11 +10,16 @@ import pandas as pd
 from baselines.data import Array
 from baselines.encoding import MAX_LEVELS
 from baselines.errors import InputError, listing
+from benchmark.tables.labels import as_text, every, is_text
 
 IDENTIFIER = "an identifier"
 SCATTERED = "text with too many different values"
 EXCLUDED = "named in --exclude"
-_IDENTIFIER_WORDS = {"id", "uuid", "guid", "key", "index", "idx", "unnamed"}
+_IDENTIFIER_WORDS = {"id", "uuid", "guid", "key", "index", "idx", "unnamed", "number", "no", "nr"}
+_JOINED_ID = re.compile(
+    r"(account|client|cust|customer|device|household|member|order|patient|person|row|school"
+    r"|session|store|student|subject|user|visitor)id"
+)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
@@ -56,7 +61,17 @@ def choose_features(
     named = dict.fromkeys(exclude, EXCLUDED) | dict(roles)
     reasons = {name: named.get(name) or _why_unusable(name, frame[name]) for name in frame.columns}
     left_out = {name: reason for name, reason in reasons.items() if reason}
-    return ChosenFeatures(frame.drop(columns=list(left_out)), left_out)
+    features = frame.drop(columns=list(left_out))
+    for name, column in features.items():
+        if is_text(column) and every(as_text(column), "(?i:true|false)"):
+            features[name] = _booleans(column)
+    return ChosenFeatures(features, left_out)
+
+
+def _booleans(words: pd.Series) -> pd.Series:
+    """Give true and false the type that they have in a DataFrame or a Parquet file."""
+    flags = (words.str.lower() == "true").astype(bool)
+    return flags.astype(np.float64).mask(words.isna()) if words.hasnans else flags
 
 
 def _why_unusable(name: str, column: pd.Series) -> str | None:
@@ -77,6 +92,8 @@ def _why_unusable(name: str, column: pd.Series) -> str | None:
         return None
     present = present.infer_objects()
     words = [word.lower() for word in _WORD.findall(name)]
+    if words and _JOINED_ID.fullmatch(words[-1]):
+        words.append("id")
     named = bool(words) and (words[-1] in _IDENTIFIER_WORDS or words[0] == "id")
     if present.dtype.kind in "iuf":
         return IDENTIFIER if _numbers_identify(present, distinct, named, words) else None

@@ -97,6 +97,11 @@ class Source:
             raise InputError(f"Cannot read {self.path}: {reason}") from None
 
 
+def stem_of(path: str | Path) -> str:
+    """Name a file without its format: log.2024-05.csv.gz is log.2024-05."""
+    return Path(Path(path).name.removesuffix(".gz")).stem
+
+
 def _not_found(path: Path) -> InputError:
     suffix = f"*{path.suffix}"
     return unknown_name("file", str(path), path.parent.glob(suffix) if path.suffix else [])

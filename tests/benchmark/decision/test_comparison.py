@@ -10,9 +10,8 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from baselines.contract import Traits
 from baselines.errors import InputError
-from benchmark import compare, load_model, metrics, registry
+from benchmark import compare, evaluate, load_model, metrics, registry
 from benchmark.decision import roster
-from benchmark.decision.comparison import evaluate
 from benchmark.decision.report import build_report
 from benchmark.runner.store import Store
 
@@ -142,6 +141,53 @@ def test_a_winner_that_cannot_be_saved_gives_way_to_the_next(sloped, run):
     assert "Oracle cannot be saved, so simple-rule was refitted" in repr(report)
 
 
+def test_a_rerun_that_saves_no_model_leaves_no_old_one(trial, run, monkeypatch):
+    folder = run(trial(400)).folder
+    monkeypatch.setattr(roster.Roster, "is_saveable", lambda self, name: False)
+    assert "No model could be saved" in repr(run(trial(400, seed=1)))
+    with pytest.raises(InputError, match="no saved model"):
+        load_model(folder)
+
+
+def test_an_interrupted_rerun_leaves_the_old_report_with_its_model(trial, run, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    folder = run(trial(400)).folder
+    files = [folder / "summary.json", folder / "model" / "model.json"]
+    before = [file.read_text() for file in files]
+    monkeypatch.setattr("benchmark.decision.comparison.gather_findings", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run(trial(400, seed=1))
+    assert [file.read_text() for file in files] == before
+
+
+def test_a_name_with_a_comma_can_be_excluded(trial, run):
+    frame = trial(400).rename(columns={"age": "Spend, EUR"})
+    assert run(frame, exclude="region, spend, eur").summary["features"] == ["member"]
+
+
+def test_a_long_run_shows_its_progress_on_standard_error(trial, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("benchmark.runner.progress._LOG_EVERY_SECONDS", -1)
+    compare(trial(400), treatment="t", outcome="y", methods=[], jobs=1, out=tmp_path)
+    printed = capsys.readouterr()
+    assert "10 of 10 trials, about 0:00:00 left" in printed.err
+    assert not printed.out
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_true_and_false_give_one_result_however_they_are_saved(trial, run, tmp_path, gaps):
+    frame = trial(400).round(3).astype({"member": "boolean"})
+    frame["member"] = frame["member"].mask(gaps & (frame.index % 9 == 0))
+    frame.to_csv(tmp_path / "trial.csv", index=False)
+    frame.to_parquet(tmp_path / "trial.parquet")
+    expected = run(frame).summary["arms"]
+    for name in ("trial.parquet", "trial.csv"):
+        assert run(tmp_path / name).summary["arms"] == expected
+    model, words = load_model(tmp_path / "run"), pd.read_csv(tmp_path / "trial.csv", dtype=str)
+    assert np.array_equal(model.predict(words), model.predict(frame))
+
+
 def test_row_limits_are_stated(trial, run, monkeypatch):
     for name, value in {"_ALWAYS_ROWS": 600, "_TRIAL_WORK": 1, "_FINAL_WORK": 1}.items():
         monkeypatch.setattr(roster, name, value)
@@ -226,6 +272,12 @@ def test_evaluate_ranks_scores_of_any_scale(trial, tmp_path):
     useless = evaluate(frame, score="noise", exclude="good,backwards", **shared)
     assert not useless.summary["arms"]["1"]["heterogeneity"]["detected"]
     assert "Yet the effect varies with member" in repr(useless)
+
+
+def test_a_score_may_have_a_rivals_name(trial, tmp_path):
+    frame = trial(400).rename(columns={"member": "simple-rule"})
+    report = evaluate(frame, treatment="t", outcome="y", score="simple-rule", jobs=1, out=tmp_path)
+    assert report.summary["arms"]["1"]["heterogeneity"]["detected"]
 
 
 def test_evaluate_needs_no_features_and_joins_the_columns_of_one_model(tmp_path):

@@ -46,6 +46,13 @@ def test_a_propensity_excuses_no_later_measurement(run):
         run(frame.assign(clicks=frame["y"] + frame["t"]), propensity="chance")
 
 
+@pytest.mark.parametrize("observational", [False, True])
+def test_the_outcome_under_another_name_stops_the_run(trial, run, observational):
+    frame = trial(400).assign(y=np.arange(400) % 5 == 0)
+    with pytest.raises(InputError, match="'y' can be read off 'amount'"):
+        run(frame.assign(amount=frame["y"] * frame["age"]), observational=observational)
+
+
 def test_the_other_arms_propensity_is_refused(run):
     frame = confounded()
     with pytest.raises(InputError, match="--propensity is not the chance of the arm '1'"):

@@ -38,6 +38,7 @@ def test_the_command_reports_both_effects_and_what_is_unchecked(tmp_path):
     assert done.exit_code == 0, done.output
     assert "a sign of confounding" in done.stdout
     assert "topic: commerce" in done.stdout
+    assert "Rows were left out (3 for no value in 'read')" in done.stdout
 
     summary, used = json.loads((out / "summary.json").read_text()), frame.iloc[3:]
     expected = estimate_effects(used[["x1", "topic"]], **{r: used[n] for r, n in ROLES.items()})
@@ -91,6 +92,7 @@ def test_a_small_log_without_features_still_gets_its_contrast(tmp_path):
         ({"read": 0}, {}, "same in every row"),
         ({"read": lambda f: f["read"] * f["shown"]}, {}, "odds ratio has no estimate"),
         ({"copy": lambda f: f["shown"]}, {}, "depends on 'copy'"),
+        ({"seconds": lambda f: f["read"] * (1 + f.index % 90)}, {}, "read off 'seconds'"),
         ({"chance": 50.0}, {"propensity": "chance"}, "not a probability"),
         ({}, {"eligible": "shown"}, "both name 'shown'"),
         ({}, {"outcome": "reed"}, "Did you mean 'read'"),
@@ -100,6 +102,19 @@ def test_refusals_say_why_and_write_nothing(change, options, message, tmp_path):
     with pytest.raises(InputError, match=message):
         analyze_holdback(table().assign(**change), **ROLES | options, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_each_exclusion_counts_and_each_log_has_its_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = table(rows=1000, link="identity")
+    frame.assign(a=frame["x1"], b=frame["x1"]).to_csv("log.2024-05.csv", index=False)
+    options = [part for role, name in ROLES.items() for part in (f"--{role}", name)]
+    options += ["--exclude", "a,b", "--exclude", "topic"]
+    CliRunner().invoke(app, ["holdback", "log.2024-05.csv", *options])
+    summary = json.loads((tmp_path / "runs/holdback-log.2024-05/summary.json").read_text())
+    assert summary["features"] == ["x1"]
+    one, two = (analyze_holdback(rows, **ROLES).folder for rows in (frame, frame[1:]))
+    assert one != two
 
 
 def test_the_plan_command():

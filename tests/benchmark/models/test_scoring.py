@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -110,6 +111,11 @@ def test_new_labels_are_counted(run, one_arm, customers):
     notes = run(one_arm, customers.assign(city=["Rome"] * 3 + ["OSLO"] * 1197)).notes
     assert len(notes) == 1
     assert "such as 'Rome', in 3 rows" in notes[0]
+
+
+def test_one_arms_threshold_is_stated(run, one_arm, customers):
+    priced = replace(one_arm, thresholds={one_arm.arms[0]: 0.25})
+    assert run(priced, customers).notes[0].endswith("uplift is above 0.25.")
 
 
 def test_a_header_alone_gives_a_header(run, one_arm, customers, tmp_path):

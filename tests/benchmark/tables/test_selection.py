@@ -42,6 +42,13 @@ def test_identifiers_and_constants_are_left_out_with_reasons():
     }
 
 
+@pytest.mark.parametrize("name", ["userid", "CUSTOMERID", "Account No.", "policy_number"])
+def test_long_numbers_are_identifiers_by_their_name(name):
+    numbers = np.random.default_rng(0).choice(10**12, ROWS, replace=False)
+    chosen = choose_features(pd.DataFrame({name: numbers, "paid": numbers}), {})
+    assert chosen.left_out == {name: IDENTIFIER}
+
+
 def test_measurements_stay_even_when_all_differ():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(
