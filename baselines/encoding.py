@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 from pandas.api import types
 
 from baselines.data import Array
@@ -22,7 +23,7 @@ _CHUNK_ROWS = 4096
 @dataclass(frozen=True)
 class Encoded:
     numbers: Array
-    """float32 (rows, numeric + flagged): standardised values, then the was-missing flags."""
+    """(rows, numeric + flagged): standardised values, then the was-missing flags."""
     codes: Array
     """uint8 (rows, text features): 0 for a rare or unseen level, else the level's rank."""
 
@@ -69,11 +70,13 @@ class FeatureEncoder:
         """How many codes each text feature has, code 0 included."""
         return [len(levels) + 1 for levels in self.levels_]
 
-    def transform(self, frame: pd.DataFrame, keep: Array | None = None) -> Encoded:
+    def transform(
+        self, frame: pd.DataFrame, keep: Array | None = None, dtype: DTypeLike = np.float32
+    ) -> Encoded:
         """Encode every row, or those where `keep` is true, without copying the frame."""
         codes = self._codes(frame)
         codes = codes if keep is None else codes[keep]
-        numbers = np.empty((len(codes), len(self.numeric_) + len(self.flagged_)), np.float32)
+        numbers = np.empty((len(codes), len(self.numeric_) + len(self.flagged_)), dtype)
         self._write_numbers(frame, numbers, keep)
         return Encoded(numbers, codes)
 

@@ -77,7 +77,7 @@ class StackRows:
         features = (rows + self._feature_starts).reshape(-1)
         targets = (rows + self._target_starts).reshape(-1)
         return Batch(
-            _select(self._numbers, features, rows.shape),
+            _select(self._numbers, features, rows.shape).float(),
             _select(self._codes, features, rows.shape),
             _select(self.targets.flatten(0, 1), targets, rows.shape),
             rows,

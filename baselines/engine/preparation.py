@@ -11,6 +11,8 @@ from baselines.engine.stack import Layout
 from baselines.nuisance import clip_propensity
 
 VALIDATION_SHARE = 0.2
+_HALF_PRECISION_CELLS = 100_000_000
+"""Above this, standardised features are stored to three digits, in half the memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,7 @@ def prepare(
     standardise = scale_outcome and not binary
     shift, scale = (mean, float(data.outcome.std()) or 1.0) if standardise else (0.0, 1.0)
     known = all(part.propensity is not None for part in (data, validation) if part is not None)
+    storage = np.float16 if data.features.size > _HALF_PRECISION_CELLS else np.float32
 
     def encode(part: UpliftData, rows: Array | None = None) -> EncodedRows:
         targets = np.full((len(part), 4), np.nan, np.float32)
@@ -42,9 +45,8 @@ def prepare(
         targets[:, 2] = (part.outcome - mean) / scale
         if known and part.propensity is not None:
             targets[:, 3] = clip_propensity(part.propensity)
-        if rows is None:
-            return EncodedRows(encoder.transform(part.features), targets)
-        return EncodedRows(encoder.transform(part.features, rows), targets[rows])
+        features = encoder.transform(part.features, rows, storage)
+        return EncodedRows(features, targets if rows is None else targets[rows])
 
     if validation is None:
         held = _held_out(data.treatment, seed)

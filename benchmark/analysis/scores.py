@@ -19,6 +19,7 @@ ACCURACY_METRICS = [*PAPER_METRICS, "qini_auc", "autoc", "root_pehe", "ate_error
 LOWER_IS_BETTER = {"root_pehe", "ate_error"}
 TRUE_EFFECT, RANDOM = "true-effect", "random-order"
 RETRAINED, TEST_TIME, SEED_CONTROL = "retrained", "test time", "seed control"
+_SHUFFLES = 10
 _COLUMNS = [
     *("experiment", "dataset", "method", "seed", "metric", "value", "device", "train_rows"),
     *("condition", "level", "copy"),
@@ -147,17 +148,18 @@ class SuiteResults:
         for dataset, about in self.datasets.items():
             for seed in about["seeds"]:
                 rows = self.reference(dataset, seed)
-                for method, score in reference_scores(rows, seed).items():
-                    for pair in accuracy(rows, score).items():
+                for method, values in _reference_metrics(rows, seed).items():
+                    for pair in values.items():
                         yield ("reference", dataset, method, seed, *pair, *[None] * 5)
 
 
-def reference_scores(rows: Reference, seed: int) -> dict[str, Array]:
-    """The true effect, where known, and the same values in random order."""
-    rng = np.random.default_rng([seed, len(rows.outcome), 1])
-    if rows.true_effect is None:
-        return {RANDOM: rng.random(len(rows.outcome))}
-    return {TRUE_EFFECT: rows.true_effect, RANDOM: rng.permutation(rows.true_effect)}
+def _reference_metrics(rows: Reference, seed: int) -> dict[str, dict[str, float]]:
+    """The true effect's metrics, where it is known, and their mean over random orders."""
+    rng, truth = np.random.default_rng(seed), rows.true_effect
+    values = np.arange(len(rows.outcome)) if truth is None else truth
+    shuffled = [accuracy(rows, rng.permutation(values)) for _ in range(_SHUFFLES)]
+    random = {name: float(np.mean([each[name] for each in shuffled])) for name in shuffled[0]}
+    return ({} if truth is None else {TRUE_EFFECT: accuracy(rows, truth)}) | {RANDOM: random}
 
 
 def accuracy(rows: Reference, score: Array) -> dict[str, float]:

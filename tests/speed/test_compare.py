@@ -3,16 +3,16 @@
 import json
 import os
 import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 import pyarrow as pa
 import pytest
 from pyarrow import csv
+
+from tests.speed.timing import note, peak_gigabytes
+from tests.support import COMMAND
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs proportional set sizes")
 
@@ -36,21 +36,10 @@ def write_experiment(path, rows=1_000_000):
     return path
 
 
-def peak_bytes(*arguments):
-    """Run a command. Shared pages count once, however many workers map them."""
-    process, peak = psutil.Popen([sys.executable, "-m", "benchmark", *map(str, arguments)]), 0
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_full_info().pss for member in family))
-        time.sleep(0.25)
-    assert process.returncode == 0
-    return peak
-
-
 def measure(benchmark, out, *arguments):
-    peak = benchmark.pedantic(peak_bytes, (*arguments, "--jobs", 2, "--out", out), rounds=1)
-    benchmark.extra_info["peak_bytes"] = peak
+    command = [*COMMAND, *arguments, "--jobs", 2, "--out", out]
+    peak = benchmark.pedantic(peak_gigabytes, (command,), rounds=1)
+    note(benchmark, seconds=benchmark.stats["median"], gigabytes=peak)
     return benchmark.stats["median"], peak, json.loads((out / "summary.json").read_text())
 
 
@@ -75,4 +64,4 @@ def test_a_million_rows_take_10_minutes_and_4_gigabytes(benchmark, million_rows,
     seconds, peak, summary = measure(benchmark, tmp_path, *command.split(), million_rows, *roles)
     assert summary["policy"]["targeting_helps"]
     assert seconds <= 600
-    assert peak <= 4 * 10**9
+    assert peak <= 4

@@ -15,8 +15,8 @@ REALISATIONS = 20
 def test_dragonnet_agrees_with_causalml(benchmark, public_data):
     peer = pytest.importorskip("causalml.inference.jax", reason="needs the peers extra")
     method = build_suite(read_suite_file("authors"), {}).methods["dragonnet"]
-    # causalml leaves the outcome unscaled, and stops its two phases at 30 and 100 epochs.
-    settings = method.fixed | {"scale_outcome": False, "epochs": 30, "sgd_epochs": 100}
+    # causalml stops its two phases at 30 and 100 epochs.
+    settings = method.fixed | {"epochs": 30, "sgd_epochs": 100}
     errors, correlations = [], []
 
     def compare():
@@ -29,10 +29,12 @@ def test_dragonnet_agrees_with_causalml(benchmark, public_data):
             ours = method.entry.make(seed=seed, **settings)
             ours.fit(train.features, treatment=train.treatment, outcome=train.outcome)
             theirs = peer.DragonNet(verbose=False, seed=seed)
-            theirs.fit(X=train.features.to_numpy(), treatment=train.treatment, y=train.outcome)
+            # The authors standardise the outcome; without that causalml's SGD can diverge.
+            standard = stats.zscore(train.outcome)
+            theirs.fit(X=train.features.to_numpy(), treatment=train.treatment, y=standard)
             scores = (
                 ours.predict(test.features),
-                np.ravel(theirs.predict_tau(test.features.to_numpy())),
+                np.ravel(theirs.predict_tau(test.features.to_numpy())) * train.outcome.std(),
             )
             errors.append(
                 [metrics.root_pehe(true_effect=test.true_effect, score=s) for s in scores]

@@ -39,7 +39,7 @@ def effect_errors(results: SuiteResults) -> Iterator[Block]:
     yield Paragraph(
         "√PEHE and ATE error measure against the true effect, where it is known; lower is better. "
         "For Qini AUC and AUTOC higher is better. AUTOC alone corrects for confounding. The random "
-        "row is the true effects, shuffled."
+        "row is the true effects, shuffled: the mean of ten orders."
     )
     for place, (dataset, about) in enumerate(results.datasets.items(), start=1):
         yield Heading(about["title"], 3)

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from baselines.data import Array
-from benchmark.analysis.scores import TRUE_EFFECT, SuiteResults, reference_scores
+from benchmark.analysis.scores import SuiteResults
 from benchmark.metrics import Ranking
 from benchmark.reports.writer import COLOURS
 
@@ -36,7 +36,7 @@ def qini_curves(
         return curve - _SHARES * curve[-1]
 
     ideal = [
-        gain(seed, reference_scores(results.reference(dataset, seed), seed)[TRUE_EFFECT])
+        gain(seed, results.reference(dataset, seed).true_effect)
         for seed in (results.datasets[dataset]["seeds"] if results.has_truth(dataset) else ())
     ]
     columns = min(len(methods), _PANELS_PER_ROW)

@@ -116,3 +116,12 @@ def test_a_gpu_fit_agrees_with_the_cpu_and_predicts_on_one(name):
     expected = on_gpu.predict(data.features)
     assert_allclose(expected, on_cpu.predict(data.features), atol=0.02)
     assert_allclose(on_gpu.set_params(device="cpu").predict(data.features), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["s-nn", "cite"])
+def test_storing_a_large_table_in_half_precision_barely_moves_a_fit(name, monkeypatch):
+    data = confounded(300)
+    expected = fit(name, data, epochs=1, lr=1e-3).predict(data.features)
+    monkeypatch.setattr("baselines.engine.preparation._HALF_PRECISION_CELLS", 0)
+    found = fit(name, data, epochs=1, lr=1e-3).predict(data.features)
+    assert 0 < np.abs(found - expected).max() < 0.01
