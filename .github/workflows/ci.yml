@@ -9,9 +9,6 @@ jobs:
   ci:
     runs-on: ubuntu-latest
     timeout-minutes: 30
-    env:
-      # The CPU build of torch is several GB smaller than the default one.
-      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -58,8 +58,10 @@ class Report:
     def __repr__(self) -> str:
         return to_text(self.headline)
 
-    def write(self) -> None:
+    def write(self, redraw: bool = True) -> None:
+        """Without `redraw`, figures are kept if the folder already has this very report."""
         folder, metrics = self.folder, self.metrics
+        text, previous = to_markdown(self.document), _previous_report(folder)
         columns = METRIC_COLUMNS + [name for name in metrics if name not in METRIC_COLUMNS]
         table = metrics.reindex(columns=columns)
         for name in table.select_dtypes(exclude="number"):
@@ -69,13 +71,17 @@ class Report:
         write_atomically(folder / "summary.json", to_json(summary))
 
         plots = [block for block in self.document.blocks if isinstance(block, Plot)]
-        images = {plot.name: _png(plot) for plot in plots}
+        files = {plot.name: folder / FIGURE_FOLDER / f"{plot.name}.png" for plot in plots}
+        if not redraw and text == previous and all(file.exists() for file in files.values()):
+            images = {name: file.read_bytes() for name, file in files.items()}
+        else:
+            images = {plot.name: _png(plot) for plot in plots}
         for old in (folder / FIGURE_FOLDER).glob("*.png"):
-            if old.stem not in images and f"/{old.name})" in _previous_report(folder):
+            if old.stem not in images and f"/{old.name})" in previous:
                 old.unlink()
         for name, image in images.items():
-            write_atomically(folder / FIGURE_FOLDER / f"{name}.png", image)
-        write_atomically(folder / "report.md", to_markdown(self.document))
+            write_atomically(files[name], image)
+        write_atomically(folder / "report.md", text)
         write_atomically(folder / "report.html", _page(self.document, images))
 
 
@@ -91,7 +97,7 @@ def to_json(value: Any) -> str:
 
 def _previous_report(folder: Path) -> str:
     report = folder / "report.md"
-    return report.read_text(encoding="utf-8") if report.exists() else ""
+    return report.read_text(encoding="utf-8", errors="replace") if report.exists() else ""
 
 
 def _plain_data(value: Any) -> Any:

@@ -39,7 +39,10 @@ class Store:
 
     def __enter__(self) -> Self:
         self._refuse_foreign_folder()
-        self._run_file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            self._run_file.parent.mkdir(parents=True, exist_ok=True)
+        except (NotADirectoryError, PermissionError) as error:
+            raise InputError(f"Cannot write to {self.folder}: {error.strerror}.") from None
         try:
             self._lock.acquire()
         except Timeout:

@@ -67,7 +67,7 @@ def run_suite(
 
 
 def _written(report: Report) -> Report:
-    report.write()
+    report.write(redraw=False)  # drawing is most of a rerun that has nothing to fit
     return report
 
 

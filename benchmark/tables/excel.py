@@ -20,7 +20,7 @@ class Workbook:
             with path.open("rb") as file:
                 book = CalamineWorkbook.from_filelike(file)
                 sheets = [
-                    book.get_sheet_by_name(sheet.name)
+                    book.get_sheet_by_name(sheet.name, load_merged_cells=False)
                     for sheet in book.sheets_metadata
                     if sheet.visible == SheetVisibleEnum.Visible
                 ]

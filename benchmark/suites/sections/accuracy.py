@@ -19,7 +19,7 @@ def table_one(results: SuiteResults) -> Iterator[Block]:
     for dataset, about in results.datasets.items():
         yield Heading(about["title"], 3)
         yield metric_table(results, "overall", dataset, PAPER_METRICS)
-        note = f"{len(about['seeds'])} seeds, whose spread covers {about['seeds_cover']}."
+        note = f"Seeds: {len(about['seeds'])}. Their spread covers {about['seeds_cover']}."
         if dataset == "production-synthetic":
             note += " The paper's figures are on its private data, on another scale."
         lacking = [

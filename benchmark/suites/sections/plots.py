@@ -36,7 +36,7 @@ def qini_curves(
         return curve - _SHARES * curve[-1]
 
     ideal = [
-        gain(seed, results.reference(dataset, seed).true_effect)
+        gain(seed, np.asarray(results.reference(dataset, seed).true_effect))
         for seed in (results.datasets[dataset]["seeds"] if results.has_truth(dataset) else ())
     ]
     columns = min(len(methods), _PANELS_PER_ROW)

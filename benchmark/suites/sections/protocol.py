@@ -35,8 +35,8 @@ def protocol(results: SuiteResults) -> Iterator[Block]:
         tuned = "tuned on each seed" if about["tuned_per_seed"] else "tuned on the first seed"
         credit = f" Credit: {about['credit']}." if about["credit"] else ""
         items.append(
-            f"{about['title']}: {about['about']}. {about['rows']:,} rows, {len(about['seeds'])} "
-            f"seeds, {tuned}; their spread covers {about['seeds_cover']}.{credit}"
+            f"{about['title']}: {about['about']}. {about['rows']:,} rows, {tuned}. "
+            f"Seeds: {len(about['seeds'])}; their spread covers {about['seeds_cover']}.{credit}"
         )
     warned = Counter(
         (record["method"], warning)

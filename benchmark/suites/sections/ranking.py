@@ -75,7 +75,10 @@ def selection(results: SuiteResults, regrets: pd.DataFrame) -> Iterator[Block]:
 
 def by_dataset(results: SuiteResults) -> Iterator[Block]:
     yield Heading("Results by dataset")
-    yield Paragraph(f"Mean ± sd over seeds, on test rows. {BOLD_NOTE}")
+    yield Paragraph(
+        f"Mean ± sd over seeds, on test rows. {BOLD_NOTE} With few seeds and many methods that "
+        "test separates little, so lean on the leaderboard."
+    )
     names = list(results.datasets)
     for start in range(0, len(names), _DATASETS_PER_TABLE):
         header, columns = ["Method"], []
