@@ -122,7 +122,9 @@ def test_an_interrupted_run_resumes_and_leaves_no_workers(suite_file, tmp_path, 
     log, out = tmp_path / "log", tmp_path / "run"
     suite = suite_file({"slope": {"log": str(log), "seconds": 0.3}}, seeds=12)
     arguments = ["run", f"--suite={suite}", f"--out={out}", "--jobs=2", "--device=cpu"]
-    with psutil.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True, cwd=ROOT) as run:
+    # Started in the background, a test run inherits an ignored Ctrl-C.
+    hearing = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), "cwd": ROOT}
+    with psutil.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True, **hearing) as run:
         wait_for(lambda: fits(log) >= 6)
         workers = run.children(recursive=True)
         run.send_signal(how)
