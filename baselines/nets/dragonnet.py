@@ -1,6 +1,6 @@
 """Dragonnet (Shi, Blei and Veitch, 2019): a propensity head and targeted regularisation."""
 
-from dataclasses import replace
+from dataclasses import field, replace
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from baselines.engine.batches import Batch
 from baselines.engine.estimator import NetEstimator, net_traits
 from baselines.engine.layers import Output
 from baselines.engine.network import Outputs, Phase, Reader
-from baselines.engine.stack import Stack
+from baselines.engine.stack import SHARED, Stack
 from baselines.nets.tarnet import TwoHeadedNetwork
 
 
@@ -19,6 +19,10 @@ class DragonNetwork(TwoHeadedNetwork):
         super().__init__(stack)
         self.propensity = Output(stack, self.settings.width, head=False)
         self.epsilon = nn.Parameter(0.05 * stack.normal("weights", 1))
+        if self.settings.trunk_sd:
+            for layer in self.trunk.layers:
+                weight = layer.get_parameter("weight")
+                weight.data = self.settings.trunk_sd * stack.normal("weights", *weight.shape[1:])
 
     def extra_loss(self, outputs: Outputs, batch: Batch, read: Reader) -> Tensor:
         chance = self.propensity.forward(outputs.hidden).sigmoid()
@@ -54,6 +58,8 @@ class Dragonnet(NetEstimator):
     head_depth: int = 2
     propensity_weight: float = 1.0
     targeted: float = 1.0
+    trunk_sd: float = field(default=0.0, metadata=SHARED)
+    """If set, the trunk's weights start with this spread at any fan-in, as the authors' do."""
     sgd_epochs: int = 0
     """The authors' second phase. It is off by default, where every net gets equal epochs."""
     sgd_patience: int = 40
