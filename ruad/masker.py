@@ -1,23 +1,23 @@
 """The feature selection module (Eqs. 5–7): a soft k-hot mask for every row."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from baselines.engine.compiled import suits_a_kernel
 from baselines.engine.layers import MLP, Linear
 from baselines.engine.stack import Stack
 
 PREDICTION_DRAWS = 16
 VALIDATION_DRAWS = 4
 _HIDDEN_WIDTH = 32
-_LOG_RANGE = 64
 _CELLS_AT_ONCE = {"cpu": 1 << 20, "cuda": 1 << 28}
 
 
 class Masker(nn.Module):
-    """Masks are (members, features, rows): with rows last, every step here vectorises."""
+    """Masks are (members, rows, features)."""
 
     def __init__(self, stack: Stack, inputs: int, kappa: float, temperature: float) -> None:
         super().__init__()
@@ -41,8 +41,7 @@ class Masker(nn.Module):
         sharpened = self.sharpened(x)
         peaks = torch.zeros_like(sharpened)
         for noise in self._fixed_noise[draws]:
-            noise = noise.expand(len(x), -1, -1)
-            peaks += _max_product(torch.bmm(noise, sharpened).reciprocal_(), noise, torch.mul)
+            peaks += _peaks(sharpened, noise.expand(len(x), -1, -1))
         return sharpened * peaks / draws
 
     def sharpened(self, x: Tensor) -> Tensor:
@@ -50,56 +49,58 @@ class Masker(nn.Module):
         assert self.logits.bias is not None
         scale = 1 / self.temperature
         hidden, weight, bias = self.hidden.forward(x), self.logits.weight, self.logits.bias
-        return torch.baddbmm(bias.mT, weight.mT, hidden.mT, beta=scale, alpha=scale).softmax(1)
+        return torch.baddbmm(bias, hidden, weight, beta=scale, alpha=scale).softmax(2)
 
 
 def sharpened_noise(uniform: Tensor, temperature: float) -> Tensor:
-    """softmax(g / ζ) over the features, for Gumbel noise g."""
-    gumbel = -torch.log(-torch.log(uniform.clamp(1e-7, 1 - 1e-7)))
-    return (gumbel / temperature).softmax(-1).clamp_(min=1e-15)
+    """softmax(g / ζ) over the features, for Gumbel noise g = −log(−log u)."""
+    negated = uniform.clamp(1e-7, 1 - 1e-7).log_().neg_().log_()
+    return negated.mul_(-1 / temperature).softmax(-1).clamp_(min=1e-15)
 
 
 def factored_mask(sharpened: Tensor, noise: Tensor) -> Tensor:
     """Eq. 6, without its (rows, picks, features) softmax.
 
-    With a = `sharpened` (members, features, rows) and w = `noise` (members, picks, features),
-    pick l gives feature j the weight aⱼ·wₗⱼ·rₗ, where rₗ = 1 / Σⱼ aⱼ·wₗⱼ.
+    With a = `sharpened` (members, rows, features) and w = `noise` (members, picks, features),
+    pick l gives feature j the weight aⱼ·wₗⱼ / sₗ, where sₗ = Σⱼ aⱼ·wₗⱼ.
     """
-    normalisers = torch.bmm(noise, sharpened).reciprocal()
-    with torch.no_grad():
-        best = _best_pick(normalisers, noise)
-    return sharpened * noise.mT.gather(2, best) * normalisers.gather(1, best)
+    return sharpened * _peaks(sharpened, noise)
 
 
-def _best_pick(normalisers: Tensor, noise: Tensor) -> Tensor:
-    """The l that maximises rₗ·wₗⱼ, for each feature and row.
-
-    torch's `argmax` is ten times slower than its `amax`. So add the logarithms as integers, with
-    l in their lowest bits, and read it off the maximum.
-    """
-    picks = noise.shape[1]
-    bits = (picks - 1).bit_length()
-    unit = 2.0 ** (30 - bits) / _LOG_RANGE
-    labels = torch.arange(picks, dtype=torch.int32, device=noise.device)[:, None]
-    by_row = normalisers.log().mul_(unit).int() << bits
-    by_feature = (noise.log().mul_(unit).int() << bits) + labels
-    return (_max_product(by_row, by_feature, torch.add) & ((1 << bits) - 1)).long()
+def _peaks(sharpened: Tensor, noise: Tensor) -> Tensor:
+    return _LargestRatio.apply(torch.bmm(sharpened, noise.mT), noise)
 
 
-def _max_product(by_row: Tensor, by_feature: Tensor, combine: Callable[..., Tensor]) -> Tensor:
-    """maxₗ combine(by_row[l, row], by_feature[l, feature]), in pieces that fit the cache."""
-    members, picks, features = by_feature.shape
-    rows = by_row.shape[2]
-    room = max(1, _CELLS_AT_ONCE[by_row.device.type] // (picks * rows))
-    member_step, feature_step = max(1, room // features), min(features, room)
-    result = by_row.new_empty(members, features, rows)
-    for first in range(0, members, member_step):
-        some = slice(first, first + member_step)
-        for start in range(0, features, feature_step):
-            part = slice(start, start + feature_step)
-            pairs = combine(by_row[some, :, None], by_feature[some, :, part, None])
-            torch.amax(pairs, dim=1, out=result[some, part])
-    return result
+class _LargestRatio(torch.autograd.Function):
+    """maxₗ wₗⱼ / sₗ. Only the winning sₗ has a gradient: minus the maximum over sₗ."""
+
+    @staticmethod
+    def forward(context: Any, sums: Tensor, noise: Tensor) -> Tensor:
+        inverses = sums.reciprocal()
+        peaks, picks = _largest_products(inverses, noise)
+        context.save_for_backward(inverses, peaks, picks)
+        return peaks
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        inverses, peaks, picks = context.saved_tensors
+        by_pick = torch.zeros_like(inverses).scatter_add_(2, picks, gradient * peaks)
+        return by_pick.mul_(inverses).neg_(), None
+
+
+def _largest_products(by_row: Tensor, by_feature: Tensor) -> tuple[Tensor, Tensor]:
+    """maxₗ by_row[row, l]·by_feature[l, feature] and its l, each as (members, rows, features)."""
+    if suits_a_kernel(by_row):
+        from ruad.mask_kernel import write_largest_products
+
+        shape = *by_row.shape[:2], by_feature.shape[2]
+        results = torch.empty(shape), torch.empty(shape, dtype=torch.int64)
+        write_largest_products(*(t.contiguous().numpy() for t in (by_row, by_feature, *results)))
+        return results
+    pieces = by_row.split(max(1, _CELLS_AT_ONCE[by_row.device.type] // by_feature.numel()), dim=1)
+    maxima = [(piece[..., None] * by_feature[:, None]).max(2) for piece in pieces]
+    peaks, picks = (torch.cat(parts, dim=1) for parts in zip(*maxima, strict=True))
+    return peaks, picks
 
 
 def _balanced_uniforms(draws: int, picks: int, features: int) -> Tensor:

@@ -63,9 +63,8 @@ class RUADNetwork(Network):
         if self.masker is None:
             return x, x.new_ones(())
         mask = self.masker.forward(x) if draws is None else self.masker.average(x, draws)
-        if x.shape[2] != mask.shape[1]:
-            mask = mask.index_select(1, self.inputs.owners)
-        mask = mask.mT.contiguous()
+        if x.shape[2] != mask.shape[2]:
+            mask = mask.gather(2, self.inputs.owners.expand_as(x))
         return x * mask, mask
 
     def uplift_of(self, x: Tensor) -> Tensor:

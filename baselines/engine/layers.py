@@ -9,7 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from baselines.engine.batches import Batch
+from baselines.engine.compiled import suits_a_kernel
 from baselines.engine.stack import Stack
+
+_KERNEL_CELLS = 1 << 15
+"""Below this, calling a kernel from autograd costs more than it saves."""
 
 
 class Linear(nn.Module):
@@ -38,11 +42,13 @@ class Output(Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         assert self.bias is not None
+        if len(x) == 1:
+            return super().forward(x).squeeze(2)
         return _Projection.apply(x, self.weight, self.bias)
 
 
 class _Projection(torch.autograd.Function):
-    """x·w + b. BLAS is several times quicker with one row of weights than with one column."""
+    """x·w + b. For a stack, one row of weights is several times quicker than one column."""
 
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -55,6 +61,29 @@ class _Projection(torch.autograd.Function):
         x, row = context.saved_tensors
         across = gradient.contiguous()[:, None]
         return across.mT * row, torch.bmm(across, x).mT, across.sum(2, keepdim=True)
+
+
+def elu_(x: Tensor) -> Tensor:
+    """ELU, in place. One net's predictions stay with torch, to be spared numba's start-up."""
+    training = x.requires_grad or len(x) > 1
+    if training and x.numel() >= _KERNEL_CELLS and suits_a_kernel(x) and x.is_contiguous():
+        return _CompiledELU.apply(x)
+    return functional.elu_(x)
+
+
+class _CompiledELU(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        from baselines.engine.elu_kernel import elu_in_place
+
+        elu_in_place(x.detach().numpy().ravel())
+        context.mark_dirty(x)
+        context.save_for_backward(x)
+        return x
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return torch.ops.aten.elu_backward.default(gradient, 1, 1, 1, True, *context.saved_tensors)
 
 
 class MLP(nn.Module):
@@ -77,11 +106,15 @@ class MLP(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.layers:
-            x = functional.elu_(layer.forward(x))
-            if self.dropout and self.training:
-                kept = self.stack.uniform("dropout", *x.shape[1:]) >= self.dropout
-                x = x * (kept / (1 - self.dropout))
+            x = self.activate(layer.forward(x))
         return x
+
+    def activate(self, x: Tensor) -> Tensor:
+        x = elu_(x)
+        if not (self.dropout and self.training):
+            return x
+        kept = self.stack.coins("dropout", 1 - self.dropout, x.numel() // len(self.stack.active))
+        return x * kept.to(x.dtype).div_(1 - self.dropout).view_as(x)
 
 
 class Head(nn.Module):
@@ -96,6 +129,27 @@ class Head(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.output.forward(self.body.forward(x))
+
+
+def run_together(heads: Sequence[Head], x: Tensor) -> Sequence[Tensor]:
+    """Run heads of one shape on the same input, as further members, in one product per layer."""
+
+    def joined(layers: Sequence[Any]) -> tuple[Tensor, Tensor]:
+        weights, biases = [layer.weight for layer in layers], [layer.bias for layer in layers]
+        return torch.stack(weights, 1).flatten(0, 1), torch.stack(biases, 1).flatten(0, 1)
+
+    x = x[:, None].expand(-1, len(heads), -1, -1).flatten(0, 1)
+    for layers in zip(*(head.body.layers for head in heads), strict=True):
+        weight, bias = joined(layers)
+        x = heads[0].body.activate(torch.baddbmm(bias, x, weight))
+    outputs = _Projection.apply(x, *joined([head.output for head in heads]))
+    return outputs.unflatten(0, (-1, len(heads))).unbind(1)
+
+
+def pick_rows(x: Tensor, rows: Tensor) -> Tensor:
+    """Each member's rows of `x` at its own (members, count) positions."""
+    starts = torch.arange(0, len(x) * x.shape[1], x.shape[1], device=x.device)
+    return x.flatten(0, 1).index_select(0, (rows + starts[:, None]).flatten()).view(*rows.shape, -1)
 
 
 class Inputs(nn.Module):

@@ -1,7 +1,9 @@
 """The members of a stack: their settings, their input layout and their random streams."""
 
+import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, fields
 from types import SimpleNamespace
@@ -10,6 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+
+from baselines.data import Array
 
 SHARED = {"shared": True}
 """Field metadata for a float parameter that sets a shape, and so cannot vary within a stack."""
@@ -28,6 +32,20 @@ class Layout:
     @property
     def features(self) -> int:
         return self.numeric + len(self.level_counts)
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Random numbers on the device, and how to draw the next ones."""
+
+    values: Tensor
+    sample: Callable[[], Array]
+
+
+@dataclass
+class _DrawLog:
+    noted: list[Draw] | None = None
+    reused: Iterator[Draw] | None = None
 
 
 def split_settings(estimator: Any) -> tuple[dict[str, Any], dict[str, float]]:
@@ -54,6 +72,7 @@ class Stack:
         """The members that are still training."""
         self._streams: dict[str, list[np.random.Generator]] = {}
         self._prefix = ""
+        self._log = _DrawLog()
         self._adopt(estimators)
 
     def with_settings(self, estimators: Sequence[Any]) -> "Stack":
@@ -76,17 +95,53 @@ class Stack:
 
     def uniform(self, purpose: str, *shape: int) -> Tensor:
         """Draw (members, *shape) numbers in [0, 1)."""
-        draws = np.empty((len(self.active), *shape), np.float32)
-        for stream, row in zip(self.streams(purpose), draws, strict=True):
-            stream.random(dtype=np.float32, out=row)
-        return torch.from_numpy(draws).to(self.device)
+        return self._draw(purpose, lambda stream: stream.random(shape, np.float32))
 
     def integers(self, purpose: str, below: int, count: int) -> Tensor:
         return (self.uniform(purpose, count) * below).long().clamp_(max=below - 1)
 
     def normal(self, purpose: str, *shape: int) -> Tensor:
-        draws = [stream.standard_normal(shape, np.float32) for stream in self.streams(purpose)]
-        return torch.from_numpy(np.stack(draws)).to(self.device)
+        return self._draw(purpose, lambda stream: stream.standard_normal(shape, np.float32))
+
+    def coins(self, purpose: str, chance: float, *shape: int) -> Tensor:
+        """Draw ones with this chance, and zeros. Four coins share each 64 random bits."""
+        count, below = math.prod(shape), round(chance * 2**16)
+
+        def toss(stream: np.random.Generator) -> Array:
+            bits = stream.bit_generator.random_raw(-(-count // 4)).view(np.uint16)
+            return (bits[:count] < below).view(np.uint8).reshape(shape)
+
+        return self._draw(purpose, toss)
+
+    @contextmanager
+    def noting_draws(self) -> Iterator[list[Draw]]:
+        self._log.noted = []
+        yield self._log.noted
+        self._log.noted = None
+
+    @contextmanager
+    def reusing_draws(self, draws: list[Draw]) -> Iterator[None]:
+        """Hand out the tensors of these noted draws, in order, and draw nothing."""
+        self._log.reused = iter(draws)
+        yield
+        self._log.reused = None
+
+    def redraw(self, draws: list[Draw]) -> None:
+        for draw in draws:
+            draw.values.copy_(torch.from_numpy(draw.sample()), non_blocking=True)
+
+    def _draw(self, purpose: str, one_member: Callable[[np.random.Generator], Array]) -> Tensor:
+        if self._log.reused is not None:
+            return next(self._log.reused).values
+
+        def sample() -> Array:
+            parts = [one_member(stream) for stream in self.streams(purpose)]
+            return np.stack(parts) if len(parts) > 1 else parts[0][None]
+
+        values = torch.from_numpy(sample()).to(self.device)
+        if self._log.noted is not None:
+            self._log.noted.append(Draw(values, sample))
+        return values
 
     def _adopt(self, estimators: Sequence[Any]) -> None:
         self.estimators = list(estimators)

@@ -1,11 +1,14 @@
 """Counterfactual regression: TARNet, plus a distance between the arms' representations."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from baselines.engine.batches import Batch
 from baselines.engine.estimator import net_traits
+from baselines.engine.layers import pick_rows
 from baselines.engine.network import Outputs, Reader
 from baselines.errors import unknown_name
 from baselines.nets.tarnet import TARNet, TARNetwork
@@ -47,25 +50,20 @@ def rbf_mmd(hidden: Tensor, treatment: Tensor) -> Tensor:
 
 def wasserstein(hidden: Tensor, treatment: Tensor, backprop_transport: bool) -> Tensor:
     """The authors' Sinkhorn approximation, with one dummy point added to each arm."""
-    (treated, in_treated), (control, in_control) = (
-        _arm(hidden, treatment),
-        _arm(hidden, 1 - treatment),
-    )
+    (treated, in_treated), (control, in_control) = _arms(hidden, treatment)
     distances = _squared_distances(treated, control).clamp(min=1e-10).sqrt()
     with torch.no_grad():
-        real = distances * in_treated[:, :, None] * in_control[:, None]
-        mean = real.sum((1, 2)) / (in_treated.sum(1) * in_control.sum(1)).clamp(min=1)
-        sharpness = _SINKHORN_SHARPNESS / mean.clamp(min=1e-10)[:, None, None]
-        border = torch.zeros_like(functional.pad(real, (0, 1, 0, 1)))
-        border[:, -1, :-1] = border[:, :-1, -1] = real.amax((1, 2))[:, None]
         # Row vectors throughout: (members, 1, points). Padding rows have no mass.
-        a, b = (
-            functional.pad(_shares(m), (0, 1), value=1)[:, None] / 2
-            for m in (in_treated, in_control)
-        )
-    cost = functional.pad(distances, (0, 1, 0, 1)) + border
+        a, b = _shares(in_treated)[:, None], _shares(in_control)[:, None]
+        mean = torch.bmm(torch.bmm(a, distances), b.mT)
+        sharpness = _SINKHORN_SHARPNESS / mean.clamp_(min=1e-10)
+        farthest = ((distances * in_control[:, None]).amax(2) * in_treated).amax(1)
+        a, b = (functional.pad(shares, (0, 1), value=1).div_(2) for shares in (a, b))
+    cost = functional.pad(distances, (0, 1, 0, 1))
+    with torch.no_grad():
+        cost[:, -1, :-1] = cost[:, :-1, -1] = farthest[:, None]
     with torch.set_grad_enabled(backprop_transport and torch.is_grad_enabled()):
-        kernel = torch.exp(-sharpness * cost) + 1e-6
+        kernel = torch.exp2(-math.log2(math.e) * sharpness * cost) + 1e-6
         transposed = kernel.mT.contiguous()
         scale = a
         for _ in range(_SINKHORN_STEPS):
@@ -74,14 +72,15 @@ def wasserstein(hidden: Tensor, treatment: Tensor, backprop_transport: bool) -> 
     return 2 * (transport * cost).sum((1, 2))
 
 
-def _arm(hidden: Tensor, member: Tensor) -> tuple[Tensor, Tensor]:
-    """An arm's rows, padded to the stack's largest count, and which of them are real."""
-    count = max(1, int(member.sum(1).max()))
-    real, rows = member.sort(dim=1, descending=True, stable=True)
-    rows = rows[:, :count] + hidden.shape[1] * torch.arange(len(rows), device=rows.device)[:, None]
-    return hidden.flatten(0, 1).index_select(0, rows.flatten()).view(*rows.shape, -1), real[
-        :, :count
-    ]
+def _arms(hidden: Tensor, treatment: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Each arm's rows, padded to the stack's largest count, and which of them are real."""
+    if treatment.is_cuda:  # counting would stall the GPU, and a recorded step has fixed shapes
+        return [(hidden, treatment), (hidden, 1 - treatment)]
+    arm, order = treatment.to(torch.uint8).sort(dim=1, stable=True)
+    counts, size = arm.sum(1).tolist(), arm.shape[1]
+    treated, control = slice(size - max(*counts, 1), None), slice(max(size - min(counts), 1))
+    ordered, arm = pick_rows(hidden, order), arm.to(hidden.dtype)
+    return [(ordered[:, treated], arm[:, treated]), (ordered[:, control], 1 - arm[:, control])]
 
 
 def _shares(member: Tensor) -> Tensor:

@@ -1,13 +1,16 @@
 """CITE (Li and Yao, 2022): TARNet with a contrastive loss guided by the propensity."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
+from torch.nn import functional
 
 from baselines.engine.batches import Batch, StackRows
 from baselines.engine.estimator import net_traits
-from baselines.engine.layers import Linear
+from baselines.engine.layers import Linear, pick_rows
 from baselines.engine.network import Outputs, Reader
 from baselines.engine.stack import Stack
 from baselines.nets.tarnet import TARNet, TwoHeadedNetwork, unit_rows
@@ -45,28 +48,38 @@ class CITENetwork(TwoHeadedNetwork):
         )
         picks = self.stack.integers("negatives", self.negative_pool.shape[1], size)
         negatives = self.represent(read(batch.source.take(self.negative_pool.gather(1, picks))))
-        anchors = outputs.hidden
-        positives = anchors.gather(1, positive_rows[..., None].expand_as(anchors))
-        return self.contrastive * contrastive_loss(
-            *map(self.project, (anchors, positives, negatives))
-        )
+        groups = outputs.hidden, pick_rows(outputs.hidden, positive_rows), negatives
+        return self.contrastive * contrastive_loss(*self.project(groups))
 
-    def project(self, hidden: Tensor) -> Tensor:
-        return _batch_norm(self.reduce.forward(_batch_norm(self.expand.forward(hidden)).relu()))
+    def project(self, groups: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Project equally many rows per group, each to (members, units, rows).
+
+        With rows last, batch norm by each member's and group's own statistics is one fused layer
+        norm. It runs in training only, so it keeps no statistics.
+        """
+
+        def layer(linear: Linear, x: Tensor) -> Tensor:
+            by_group = torch.bmm(linear.weight.mT, x).unflatten(2, (len(groups), -1))
+            return functional.layer_norm(by_group, by_group.shape[3:])
+
+        joined = torch.cat(list(groups), dim=1)
+        if joined.requires_grad:
+            joined.register_hook(Tensor.contiguous)  # a transposed gradient slows the whole trunk
+        hidden = layer(self.expand, joined.mT).relu_()
+        return layer(self.reduce, hidden.flatten(2)).unbind(2)
 
 
 def contrastive_loss(anchors: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
-    """InfoNCE: each anchor must pick its own positive out from among the shared negatives."""
+    """InfoNCE: each anchor must pick its own positive out from among the shared negatives.
+
+    Its loss is softplus(log Σ exp(rivals) − own). Inputs are (members, units, rows).
+    """
     scaled = anchors / _TEMPERATURE
-    own = (scaled * positives).sum(2, keepdim=True)
-    logits = torch.cat([own, torch.bmm(scaled, negatives.mT)], dim=2)
-    return -logits.log_softmax(2)[..., 0].mean(1)
-
-
-def _batch_norm(x: Tensor) -> Tensor:
-    """By each member's own batch statistics. It runs in training only, so it keeps none."""
-    centred = x - x.mean(1, keepdim=True)
-    return centred * ((centred * centred).mean(1, keepdim=True) + 1e-5).rsqrt()
+    own = (scaled * positives).sum(1)
+    rivals = torch.bmm(scaled.mT, negatives)
+    # log Σ exp is any logit less its log-softmax, whose fused kernel is the quicker one.
+    first = (scaled * negatives[..., :1]).sum(1)
+    return functional.softplus(first - rivals.log_softmax(2)[..., 0] - own).mean(1)
 
 
 def _propensity_logits(train: StackRows, stack: Stack) -> Tensor:

@@ -1,6 +1,7 @@
 """DESCN (Zhong and others, 2022): entire-space losses, and arms crossed by a pseudo effect."""
 
 from dataclasses import field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +9,7 @@ from torch.nn import functional
 
 from baselines.engine.batches import Batch, StackRows
 from baselines.engine.estimator import NetEstimator, net_traits
-from baselines.engine.layers import MLP, Head
+from baselines.engine.layers import MLP, Head, run_together
 from baselines.engine.network import Network, Outputs, Reader, log_loss
 from baselines.engine.stack import SHARED, Stack
 from baselines.nets.tarnet import arm_weights, unit_rows
@@ -24,7 +25,7 @@ class DESCNetwork(Network):
         self.trunk = MLP(
             stack, self.inputs.width, [width] * self.settings.depth + [half], dropout=dropout
         )
-        self.heads = nn.ModuleList(
+        self.heads: Any = nn.ModuleList(
             Head(stack, half, [half] * self.settings.head_depth, dropout) for _ in range(4)
         )
 
@@ -32,8 +33,8 @@ class DESCNetwork(Network):
         self.constant("treated_share", train.targets[..., 0].mean(1, keepdim=True))
 
     def forward(self, x: Tensor) -> Outputs:
-        hidden = unit_rows(self.trunk(x))
-        control, treated, assignment, effect = (head(hidden) for head in self.heads)
+        hidden = unit_rows(self.trunk.forward(x))
+        control, treated, assignment, effect = run_together(self.heads, hidden)
         return Outputs(control, treated, (assignment, effect))
 
     def loss(self, batch: Batch) -> Tensor:

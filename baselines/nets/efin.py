@@ -9,6 +9,8 @@ from baselines.engine.layers import MLP, Head, Linear, Output
 from baselines.engine.network import Network, Outputs, Reader, log_loss
 from baselines.engine.stack import Stack
 
+_PAIRS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 28}
+
 
 class EFINetwork(Network):
     """Each input column is a token: its value times a learned vector."""
@@ -26,18 +28,33 @@ class EFINetwork(Network):
         self.uplift, self.assignment = (Output(stack, narrowing[-1]) for _ in range(2))
 
     def forward(self, x: Tensor) -> Outputs:
-        tokens = x[..., None] * self.vectors  # (members, rows, tokens, size)
-        control = self.control(self._self_attention(tokens).flatten(2))
+        vectors = self.vectors[:, 0]
+        control = self.control.forward(self._self_attention(x).flatten(2))
+        # The gate is linear in a token, so it maps each column's vector once, not each row's token.
+        gates = torch.addcmul(
+            self.gate.bias[:, None], x[..., None], torch.bmm(vectors, self.gate.weight)[:, None]
+        )
         # With one treatment, its term adds the same to every token's score and leaves the softmax.
-        scores = self.attention(self.gate(tokens.flatten(1, 2)).sigmoid()).view_as(x)
-        hidden = self.uplift_body(torch.bmm(scores.softmax(2) * x, self.vectors[:, 0]))
-        return Outputs(control, control.detach() + self.uplift(hidden), hidden)
+        scores = self.attention.forward(gates.sigmoid_().flatten(1, 2)).view_as(x)
+        hidden = self.uplift_body.forward(torch.bmm(scores.softmax(2) * x, vectors))
+        return Outputs(control, control.detach() + self.uplift.forward(hidden), hidden)
 
-    def _self_attention(self, tokens: Tensor) -> Tensor:
-        unit = (tokens * ((tokens * tokens).sum(2, keepdim=True) + 1e-6).rsqrt()).flatten(1, 2)
-        query, key, value = (f(unit).view_as(tokens) for f in (self.query, self.key, self.value))
-        affinity = (query / tokens.shape[-1] ** 0.5) @ key.mT
-        return affinity.sigmoid().softmax(3) @ value
+    def _self_attention(self, x: Tensor) -> Tensor:
+        """Return (members, rows, tokens, size), a few rows at a time: pairs of tokens are many."""
+        vectors = self.vectors[:, 0]
+        scales = (torch.bmm(x * x, vectors * vectors) + 1e-6).rsqrt()
+        members, _, tokens = x.shape
+        rows = max(1, _PAIRS_AT_ONCE[x.device.type] // (members * tokens**2))
+        attended = []
+        for values, scale in zip(x.split(rows, dim=1), scales.split(rows, dim=1), strict=True):
+            unit = values[..., None] * self.vectors * scale[:, :, None]
+            query, key, value = (
+                layer.forward(unit.flatten(1, 2)).view(-1, *unit.shape[2:])
+                for layer in (self.query, self.key, self.value)
+            )
+            affinity = torch.bmm(query / unit.shape[3] ** 0.5, key.mT)
+            attended.append(torch.bmm(affinity.sigmoid_().softmax(2), value).view_as(unit))
+        return torch.cat(attended, dim=1)
 
     def extra_loss(self, outputs: Outputs, batch: Batch, read: Reader) -> Tensor:
         """The intervention constraint: the uplift's features are trained on the inverted arm."""

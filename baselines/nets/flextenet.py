@@ -4,11 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from baselines.engine.batches import Batch
 from baselines.engine.estimator import NetEstimator, net_traits
-from baselines.engine.layers import Linear
+from baselines.engine.layers import Linear, elu_
 from baselines.engine.network import Network, Outputs, Reader
 from baselines.engine.stack import Stack
 
@@ -35,8 +34,8 @@ class FlexTENetwork(Network):
             shared = layer(shared)
             private = [arm[level](read) for arm, read in zip(self.private, reads, strict=True)]
             if level + 1 < len(self.shared):
-                shared = functional.elu_(shared)
-                reads = [torch.cat([shared, functional.elu_(own)], dim=2) for own in private]
+                shared = elu_(shared)
+                reads = [torch.cat([shared, elu_(own)], dim=2) for own in private]
         return Outputs((shared + private[0])[..., 0], (shared + private[1])[..., 0])
 
     def extra_loss(self, outputs: Outputs, batch: Batch, read: Reader) -> Tensor:

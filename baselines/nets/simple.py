@@ -2,11 +2,10 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from baselines.engine.batches import Batch
 from baselines.engine.estimator import NetEstimator, net_traits
-from baselines.engine.layers import Head, Linear
+from baselines.engine.layers import Head, Linear, elu_
 from baselines.engine.network import Network, Outputs
 from baselines.engine.stack import Stack
 
@@ -26,14 +25,14 @@ class SNetwork(Network):
     def forward(self, x: Tensor) -> Outputs:
         untreated = self.first.forward(x)
         both = torch.cat([untreated, untreated + self.treatment_weight], dim=1)
-        control, treated = self.rest.forward(functional.elu_(both)).chunk(2, dim=1)
+        control, treated = self.rest.forward(elu_(both)).chunk(2, dim=1)
         return Outputs(control, treated)
 
     def loss(self, batch: Batch) -> Tensor:
         """The response loss, at half the work: only the observed arm is evaluated."""
         hidden = self.first.forward(self.inputs.forward(batch))
         hidden = hidden.baddbmm_(batch.treatment.contiguous()[..., None], self.treatment_weight)
-        return self.errors(self.rest.forward(functional.elu_(hidden)), batch.outcome).mean(1)
+        return self.errors(self.rest.forward(elu_(hidden)), batch.outcome).mean(1)
 
     def validation_loss(self, batch: Batch) -> Tensor:
         return self.loss(batch)
