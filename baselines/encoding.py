@@ -17,7 +17,8 @@ MAX_LEVELS = 64
 MAX_DEVIATIONS = 30.0
 """Standardised values are clipped here, so that one wild value cannot overflow a net."""
 _MISSING_LEVEL = "\0missing"
-_CHUNK_ROWS = 4096
+_CHUNK_ROWS = 4_008
+"""Columns a power of two apart would evict each other from the cache while rows are written."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,7 @@ class FeatureEncoder:
             if missing.any():
                 block[missing] = 0
             block *= self.scale_
-            np.clip(block, -MAX_DEVIATIONS, MAX_DEVIATIONS, out=rows[:, :width])
+            rows[:, :width] = np.clip(block, -MAX_DEVIATIONS, MAX_DEVIATIONS, out=block)
             rows[:, width:] = missing[:, self.flagged_]
 
     def _blocks(self, frame: pd.DataFrame, keep: Array | None = None) -> Iterator[Array]:

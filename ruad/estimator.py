@@ -27,7 +27,7 @@ class RUAD(NetEstimator):
     """
 
     network = RUADNetwork
-    traits = net_traits(cost=6.0)
+    traits = net_traits(cost=4.0, kernels=["ruad.mask_kernel"])
     search_space = {
         **NetEstimator.search_space,
         "kappa": [0.3, 0.6, 0.9],

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from baselines.engine.compiled import suits_a_kernel
+from baselines.engine.compiled import arrays, suits_a_kernel
 from baselines.engine.layers import MLP, Linear
 from baselines.engine.stack import Stack
 
@@ -95,7 +95,7 @@ def _largest_products(by_row: Tensor, by_feature: Tensor) -> tuple[Tensor, Tenso
 
         shape = *by_row.shape[:2], by_feature.shape[2]
         results = torch.empty(shape), torch.empty(shape, dtype=torch.int64)
-        write_largest_products(*(t.contiguous().numpy() for t in (by_row, by_feature, *results)))
+        write_largest_products(*arrays(by_row, by_feature, *results))
         return results
     pieces = by_row.split(max(1, _CELLS_AT_ONCE[by_row.device.type] // by_feature.numel()), dim=1)
     maxima = [(piece[..., None] * by_feature[:, None]).max(2) for piece in pieces]

@@ -61,8 +61,8 @@ class StackRows:
         distinct = list(dict.fromkeys(members))
         self._numbers = self._resident([rows.features.numbers for rows in distinct])
         self._codes = self._resident([rows.features.codes for rows in distinct])
-        self.targets = self._resident([rows.targets for rows in members], copy=True)
-        self.targets = self.targets.view(len(members), self.count, -1)
+        self._targets = self._resident([rows.targets for rows in members], copy=True)
+        self.targets = self._targets.view(len(members), self.count, -1)
         places = [[distinct.index(rows), member] for member, rows in enumerate(members)]
         self._starts = torch.tensor(places, device=stack.device).T[..., None] * self.count
         self.follow(stack)
@@ -70,16 +70,15 @@ class StackRows:
     def follow(self, stack: Stack) -> None:
         """Serve the members of `stack` that are active now."""
         self._stack = stack
-        self._feature_starts, self._target_starts = self._starts[:, stack.active]
+        self._active_starts = self._starts[:, stack.active]
 
     def take(self, rows: Tensor) -> Batch:
         """Gather each member's rows, given as (members, count) positions."""
-        features = (rows + self._feature_starts).reshape(-1)
-        targets = (rows + self._target_starts).reshape(-1)
+        features, targets = (rows + self._active_starts).flatten(1).unbind()
         return Batch(
             _select(self._numbers, features, rows.shape).float(),
             _select(self._codes, features, rows.shape),
-            _select(self.targets.flatten(0, 1), targets, rows.shape),
+            _select(self._targets, targets, rows.shape),
             rows,
             self,
         )

@@ -16,6 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from baselines.contract import DeclarativeEstimator, ResponseEstimator, SearchSpace, Traits
 from baselines.data import Array, Features, UpliftData, checked_data
 from baselines.engine.batches import Batch, StackRows
+from baselines.engine.compiled import HAS_NUMBA
 from baselines.engine.network import Network
 from baselines.engine.preparation import Prepared, prepare
 from baselines.engine.propensity import estimate_propensity
@@ -26,14 +27,18 @@ from baselines.errors import InputError, unknown_name
 # Weights × batch rows in one step. Past this a CPU gains nothing from more members.
 _CPU_STEP_WORK = 30_000_000
 _GPU_BYTES_PER_CELL = 256
+_GPU_PREDICTION_ROWS = 2000
+"""Fewer rows are predicted sooner on the CPU."""
 
 
-def net_traits(cost: float, max_rows: int | None = None) -> Traits:
+def net_traits(cost: float, max_rows: int | None = None, kernels: Sequence[str] = ()) -> Traits:
+    """`kernels` names the net's own compiled modules, which load before the clock starts."""
+    compiled = ("baselines.engine.elu_kernel", *kernels) if HAS_NUMBA else ()
     return Traits(
         takes_validation=True,
         stacks=True,
         saveable=True,
-        libraries=("torch",),
+        libraries=("torch", *compiled),
         cost=cost,
         max_rows=max_rows,
     )
@@ -137,9 +142,8 @@ class NetEstimator(DeclarativeEstimator, ResponseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "weights_")
 
-    def fitted_network(self) -> Network:
-        """Rebuild the net from `weights_`, on the CPU where its own device is absent."""
-        device = self.device if torch.cuda.is_available() else "cpu"
+    def fitted_network(self, device: str = "cpu") -> Network:
+        """Rebuild the net from `weights_`."""
         network = self.network(Stack([self], self.layout_, device))
         for name, parameter in network.named_parameters():
             parameter.data = torch.tensor(self.weights_[name], device=device)[None]
@@ -156,7 +160,8 @@ class NetEstimator(DeclarativeEstimator, ResponseEstimator):
         return [Batch(*piece) for piece in zip(*pieces, strict=True)]
 
     def _responses(self, features: pd.DataFrame) -> Array:
-        network = self.fitted_network()
+        own_device = len(features) >= _GPU_PREDICTION_ROWS and torch.cuda.is_available()
+        network = self.fitted_network(self.device if own_device else "cpu")
         with torch.no_grad():
             pairs = [torch.cat(network.predict(b)[:2]) for b in self.batches(network, features)]
         responses = torch.cat(pairs, dim=1).T.cpu().numpy().astype(np.float64)
@@ -180,7 +185,8 @@ def _most_members(estimator: NetEstimator, ready: Prepared) -> int:
     if estimator.device == "cpu":
         return max(1, _CPU_STEP_WORK // (weights * rows))
     card = torch.cuda.get_device_properties(estimator.device).total_memory
-    cells = weights + rows * (network.inputs.width + estimator.width * estimator.depth + rows)
+    row_cells = network.row_cost * (network.inputs.width + estimator.width * estimator.depth)
+    cells = weights + rows * (row_cells + rows)
     return max(
         1, card // 2 // (_GPU_BYTES_PER_CELL * cells + 2 * ready.train.features.numbers.nbytes)
     )

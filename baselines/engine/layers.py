@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from baselines.engine.batches import Batch
-from baselines.engine.compiled import suits_a_kernel
+from baselines.engine.compiled import arrays, suits_a_kernel
 from baselines.engine.stack import Stack
 
 _KERNEL_CELLS = 1 << 15
@@ -76,7 +76,7 @@ class _CompiledELU(torch.autograd.Function):
     def forward(context: Any, x: Tensor) -> Tensor:
         from baselines.engine.elu_kernel import elu_in_place
 
-        elu_in_place(x.detach().numpy().ravel())
+        elu_in_place(*arrays(x.view(-1)))
         context.mark_dirty(x)
         context.save_for_backward(x)
         return x

@@ -47,6 +47,8 @@ class Network(nn.Module):
 
     needs_propensity: ClassVar[bool] = False
     gives_responses: ClassVar[bool] = True
+    row_cost = 1
+    """How many times the memory of a plain MLP's row one of this net's rows takes."""
 
     def __init__(self, stack: Stack) -> None:
         super().__init__()

@@ -41,11 +41,9 @@ class FlatWeights:
         """Point the net at `values`, the weights of these members."""
         self.values = values
         self._network.stack.active[:] = members
-        blocks = values.split(self._sizes, dim=1)
-        self.parameters = [
-            nn.Parameter(block.view(len(members), *shape))
-            for block, (_, _, shape) in zip(blocks, self._slots, strict=True)
-        ]
+        self.parameters = [nn.Parameter(view) for view in self._views(values)]
+        self._gradient, self._ones = torch.empty_like(values), values.new_ones(len(values))
+        self._gradient_views = self._views(self._gradient)
         for parameter, (module, name, _) in zip(self.parameters, self._slots, strict=True):
             setattr(module, name, parameter)
         for module, name, constant in self._constants:
@@ -53,8 +51,15 @@ class FlatWeights:
 
     def gradient(self, losses: Tensor) -> Tensor:
         """Return each member's gradient. The losses are summed: a mean would change the step."""
-        parts = torch.autograd.grad(losses.sum(), self.parameters, materialize_grads=True)
-        return torch.cat([part.flatten(1) for part in parts], dim=1)
+        parts = torch.autograd.grad(losses, self.parameters, self._ones, materialize_grads=True)
+        if len(losses) > 1:
+            return torch.cat([part.flatten(1) for part in parts], dim=1, out=self._gradient)
+        torch._foreach_copy_(self._gradient_views, parts)  # one call, where views are contiguous
+        return self._gradient
+
+    def _views(self, matrix: Tensor) -> list[Tensor]:
+        blocks = zip(matrix.split(self._sizes, dim=1), self._slots, strict=True)
+        return [block.view(len(matrix), *shape) for block, (_, _, shape) in blocks]
 
 
 class Optimiser:

@@ -38,7 +38,8 @@ def train(network: Network, rows: StackRows, validation: StackRows, batch_size: 
 
 def evaluation_rows(network: Network) -> int:
     """Rows per member in a pass without gradients: enough to be quick, few enough for the cache."""
-    return max(64, _EVALUATION_ROWS[network.stack.device.type] // len(network.stack.active))
+    room = _EVALUATION_ROWS[network.stack.device.type] // network.row_cost
+    return max(64, room // len(network.stack.active))
 
 
 class _Loop:

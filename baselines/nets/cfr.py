@@ -1,6 +1,7 @@
 """Counterfactual regression: TARNet, plus a distance between the arms' representations."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -28,8 +29,8 @@ class CFRNetwork(TARNetwork):
             distance = linear_mmd(outputs.hidden, treatment)
         else:
             distance = rbf_mmd(outputs.hidden, treatment)
-        both_arms = treatment.amax(1) - treatment.amin(1)
-        return self.balance * both_arms * distance
+        least, most = treatment.aminmax(dim=1)
+        return self.balance * (most - least) * distance  # a batch with one arm has no distance
 
 
 def linear_mmd(hidden: Tensor, treatment: Tensor) -> Tensor:
@@ -51,7 +52,7 @@ def rbf_mmd(hidden: Tensor, treatment: Tensor) -> Tensor:
 def wasserstein(hidden: Tensor, treatment: Tensor, backprop_transport: bool) -> Tensor:
     """The authors' Sinkhorn approximation, with one dummy point added to each arm."""
     (treated, in_treated), (control, in_control) = _arms(hidden, treatment)
-    distances = _squared_distances(treated, control).clamp(min=1e-10).sqrt()
+    distances = _Distances.apply(treated, control)
     with torch.no_grad():
         # Row vectors throughout: (members, 1, points). Padding rows have no mass.
         a, b = _shares(in_treated)[:, None], _shares(in_control)[:, None]
@@ -63,13 +64,12 @@ def wasserstein(hidden: Tensor, treatment: Tensor, backprop_transport: bool) -> 
     with torch.no_grad():
         cost[:, -1, :-1] = cost[:, :-1, -1] = farthest[:, None]
     with torch.set_grad_enabled(backprop_transport and torch.is_grad_enabled()):
-        kernel = torch.exp2(-math.log2(math.e) * sharpness * cost) + 1e-6
-        transposed = kernel.mT.contiguous()
-        scale = a
+        kernel = (-math.log2(math.e) * sharpness * cost).exp2_() + 1e-6
+        scale, transposed = a, kernel.mT
         for _ in range(_SINKHORN_STEPS):
             scale = a / torch.bmm(b / torch.bmm(scale, kernel), transposed)
-        transport = scale.mT * kernel * (b / torch.bmm(scale, kernel))
-    return 2 * (transport * cost).sum((1, 2))
+        twice_transport = (2 * scale).mT * (b / torch.bmm(scale, kernel)) * kernel
+    return torch.bmm(twice_transport.flatten(1)[:, None], cost.flatten(1)[:, None].mT)[:, 0, 0]
 
 
 def _arms(hidden: Tensor, treatment: Tensor) -> list[tuple[Tensor, Tensor]]:
@@ -87,9 +87,28 @@ def _shares(member: Tensor) -> Tensor:
     return member / member.sum(1, keepdim=True).clamp(min=1)
 
 
+class _Distances(torch.autograd.Function):
+    """`torch.cdist`, at half the time of its gradient."""
+
+    @staticmethod
+    def forward(context: Any, left: Tensor, right: Tensor) -> Tensor:
+        distances = _squared_distances(left, right).clamp_(min=1e-10).sqrt_()
+        context.save_for_backward(left, right, distances)
+        return distances
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, ...]:
+        left, right, distances = context.saved_tensors
+        pulls = gradient / distances
+        return tuple(
+            (own * weights.sum(2, keepdim=True)).baddbmm_(weights, other, alpha=-1)
+            for own, other, weights in ((left, right, pulls), (right, left, pulls.mT))
+        )
+
+
 def _squared_distances(left: Tensor, right: Tensor) -> Tensor:
     lengths = (left * left).sum(2)[:, :, None] + (right * right).sum(2)[:, None]
-    return torch.baddbmm(lengths, left, right.mT, alpha=-2)
+    return lengths.baddbmm_(left, right.mT, alpha=-2)
 
 
 class CFR(TARNet):

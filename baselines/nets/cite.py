@@ -38,18 +38,28 @@ class CITENetwork(TwoHeadedNetwork):
         order = logits.argsort(dim=1, stable=True)
         self.constant("negative_pool", torch.cat([order[:, :size], order[:, -size:]], dim=1))
 
+    def loss(self, batch: Batch) -> Tensor:
+        """The usual sum, with one pass through the trunk for the batch and its negatives."""
+        x = torch.cat([self.inputs.forward(rows) for rows in (batch, self._negatives(batch))], 1)
+        anchors, negatives = self.represent(x).chunk(2, dim=1)
+        response_loss = self.response_loss(self.respond(anchors), batch)
+        return response_loss + self._contrast(anchors, negatives, batch)
+
     def extra_loss(self, outputs: Outputs, batch: Batch, read: Reader) -> Tensor:
-        assert batch.rows is not None
+        return self._contrast(outputs.hidden, self.represent(read(self._negatives(batch))), batch)
+
+    def _negatives(self, batch: Batch) -> Batch:
         assert batch.source is not None
-        size = batch.rows.shape[1]
-        by_extremity = self.extremity.gather(1, batch.rows).argsort(dim=1, stable=True)
-        positive_rows = by_extremity.gather(
-            1, self.stack.integers("positives", max(1, size // 4), size)
-        )
+        size = batch.targets.shape[1]
         picks = self.stack.integers("negatives", self.negative_pool.shape[1], size)
-        negatives = self.represent(read(batch.source.take(self.negative_pool.gather(1, picks))))
-        groups = outputs.hidden, pick_rows(outputs.hidden, positive_rows), negatives
-        return self.contrastive * contrastive_loss(*self.project(groups))
+        return batch.source.take(self.negative_pool.gather(1, picks))
+
+    def _contrast(self, anchors: Tensor, negatives: Tensor, batch: Batch) -> Tensor:
+        size = anchors.shape[1]
+        by_extremity = self.extremity.gather(1, batch.rows).argsort(dim=1, stable=True)
+        picks = self.stack.integers("positives", max(1, size // 4), size)
+        positives = pick_rows(anchors, by_extremity.gather(1, picks))
+        return self.contrastive * contrastive_loss(*self.project((anchors, positives, negatives)))
 
     def project(self, groups: Sequence[Tensor]) -> Sequence[Tensor]:
         """Project equally many rows per group, each to (members, units, rows).

@@ -12,7 +12,7 @@ from baselines.engine.estimator import NetEstimator, net_traits
 from baselines.engine.layers import MLP, Head, run_together
 from baselines.engine.network import Network, Outputs, Reader, log_loss
 from baselines.engine.stack import SHARED, Stack
-from baselines.nets.tarnet import arm_weights, unit_rows
+from baselines.nets.tarnet import arm_weights, keep_arm_weights, unit_rows
 
 
 class DESCNetwork(Network):
@@ -30,7 +30,7 @@ class DESCNetwork(Network):
         )
 
     def prepare(self, train: StackRows) -> None:
-        self.constant("treated_share", train.targets[..., 0].mean(1, keepdim=True))
+        keep_arm_weights(self, train)
 
     def forward(self, x: Tensor) -> Outputs:
         hidden = unit_rows(self.trunk.forward(x))
@@ -44,7 +44,7 @@ class DESCNetwork(Network):
     def extra_loss(self, outputs: Outputs, batch: Batch, read: Reader) -> Tensor:
         (assignment, effect), t, y = outputs.hidden, batch.treatment, batch.outcome
         chance, responses = assignment.sigmoid(), self.expected(outputs)
-        weights = arm_weights(t, self.treated_share)
+        weights = arm_weights(self, batch)
         propensity = (log_loss(assignment, t) * torch.where(t == 1, weights, 1)).mean(1)
         entire_treated = (weights * self._product_errors(chance * responses.treated, y * t)).mean(1)
         entire_control = (

@@ -1,7 +1,8 @@
 """TARNet (Shalit, Johansson and Sontag, 2017): a shared representation, and a head per arm."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import torch
 from torch import Tensor
 
 from baselines.engine.batches import Batch, StackRows
@@ -25,7 +26,9 @@ class TwoHeadedNetwork(Network):
         return self.trunk.forward(x)
 
     def forward(self, x: Tensor) -> Outputs:
-        hidden = self.represent(x)
+        return self.respond(self.represent(x))
+
+    def respond(self, hidden: Tensor) -> Outputs:
         return Outputs(self.control.forward(hidden), self.treated.forward(hidden), hidden)
 
 
@@ -34,20 +37,43 @@ class TARNetwork(TwoHeadedNetwork):
         return unit_rows(self.trunk.forward(x))
 
     def prepare(self, train: StackRows) -> None:
-        self.constant("treated_share", train.targets[..., 0].mean(1, keepdim=True))
+        keep_arm_weights(self, train)
 
     def response_loss(self, outputs: Outputs, batch: Batch) -> Tensor:
         errors = self.errors(outputs.observed(batch.treatment), batch.outcome)
-        return (arm_weights(batch.treatment, self.treated_share) * errors).mean(1)
+        return (arm_weights(self, batch) * errors).mean(1)
 
 
 def unit_rows(x: Tensor) -> Tensor:
-    return x * (x * x).sum(2, keepdim=True).clamp(min=1e-10).rsqrt()
+    return _UnitRows.apply(x)
 
 
-def arm_weights(treatment: Tensor, treated_share: Tensor) -> Tensor:
-    """Weights under which each arm counts for half."""
-    return 0.5 / (1 - treated_share).lerp(treated_share, treatment)
+class _UnitRows(torch.autograd.Function):
+    """`functional.normalize`, in under half the passes."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        scale = torch.linalg.vector_norm(x, dim=2, keepdim=True).clamp_(min=1e-5).reciprocal_()
+        unit = x * scale
+        context.save_for_backward(unit, scale)
+        return unit
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        unit, scale = context.saved_tensors
+        along = (gradient * unit).sum(2, keepdim=True)
+        return torch.addcmul(gradient, unit, along, value=-1).mul_(scale)
+
+
+def keep_arm_weights(network: Network, train: StackRows) -> None:
+    """Learn the weights under which each arm counts for half."""
+    share = train.targets[..., 0].mean(1, keepdim=True)
+    network.constant("control_arm_weight", 0.5 / (1 - share))
+    network.constant("treated_arm_weight", 0.5 / share)
+
+
+def arm_weights(network: Network, batch: Batch) -> Tensor:
+    return torch.lerp(network.control_arm_weight, network.treated_arm_weight, batch.treatment)
 
 
 class TARNet(NetEstimator):

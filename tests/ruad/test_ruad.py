@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -13,14 +15,18 @@ from tests.ruad.literal import literal_adversary, literal_mask
 from tests.support import array, confounded, fit, untrained
 
 
+@pytest.mark.parametrize("compiled", [True, False])
 @given(st.integers(0, 999), st.integers(1, 130), st.floats(0.05, 1), st.floats(0.1, 4))
-def test_the_factored_mask_has_the_literal_values_and_gradients(seed, features, kappa, spread):
+def test_the_factored_mask_has_the_literal_values_and_gradients(
+    compiled, seed, features, kappa, spread
+):
     generator = torch.Generator().manual_seed(seed)
     logits = (spread * torch.randn(9, features, generator=generator)).requires_grad_()
     uniform = torch.rand(max(1, int(kappa * features)), features, generator=generator)
     literal = literal_mask(logits.log_softmax(1), -torch.log(-torch.log(uniform)))
     noise = sharpened_noise(uniform[None], 0.5)
-    factored = factored_mask((logits / 0.5).softmax(1)[None], noise)[0]
+    with patch("baselines.engine.compiled.HAS_NUMBA", compiled):
+        factored = factored_mask((logits / 0.5).softmax(1)[None], noise)[0]
     assert_close(factored, literal, atol=2e-5, rtol=0)
     direction = torch.randn(literal.shape, generator=generator)
     gradients = (torch.autograd.grad(mask, logits, direction)[0] for mask in (factored, literal))

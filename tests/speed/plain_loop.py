@@ -89,7 +89,7 @@ def literal_ruad(train, validation, epochs, batch_size, kappa=0.6):
 
 
 def in_plain_loop(estimator, train, validation):
-    """One of our own modules, for the nets that no library packages."""
+    """One of our own modules, which shows what the engine alone gains."""
     ready = prepare(train, validation, 0, True)
     stack = Stack([estimator], ready.layout)
     rows, checking = StackRows(stack, [ready.train]), StackRows(stack, [ready.validation])

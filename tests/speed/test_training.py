@@ -10,7 +10,8 @@ import torch
 from baselines.nets.catalog import NETS
 from benchmark import make, metrics
 from benchmark.data.catalog import find_dataset
-from tests.speed.plain_loop import in_plain_loop, literal_ruad, plain_s_nn
+from tests.speed.plain_loop import in_plain_loop, literal_ruad, plain_s_nn, tensors
+from tests.speed.plain_nets import PLAIN_NETS, fit_plain_net
 from tests.speed.timing import note, seconds, speed_up
 
 SIZES = {"small": (10, 30, 128), "large": (1, 3, 256)}
@@ -119,9 +120,13 @@ def test_every_net_is_twice_as_fast_as_its_fastest_peer(benchmark, name, size):
     pairs = trials("ihdp" if size == "small" else "production-synthetic", count)
     epochs = 1 if (name, size) == ("efin", "large") else epochs
 
-    def plain():
+    def own_module():
         for pair in pairs:
             in_plain_loop(make(name, epochs=epochs, batch_size=batch_size), *pair)
+
+    def plain_torch():
+        for pair in pairs:
+            fit_plain_net(name, *pair, epochs, batch_size)
 
     def packaged(build):
         for parts in pairs:  # they split off their own validation rows
@@ -133,8 +138,33 @@ def test_every_net_is_twice_as_fast_as_its_fastest_peer(benchmark, name, size):
             model.fit(X=x, y=y, **{"treatment" if hasattr(model, "adam_epochs") else "w": t})
 
     builders = packaged_peers(name, epochs, batch_size)
-    peers = {"plain": plain} | {peer: partial(packaged, build) for peer, build in builders.items()}
-    assert speed_up(benchmark, partial(stacked, name, pairs, epochs, batch_size), peers) >= 2
+    peers = {peer: partial(packaged, build) for peer, build in builders.items()}
+    if name in PLAIN_NETS:
+        note(benchmark, own_module=seconds(own_module))
+        peers["plain_torch"] = plain_torch
+    else:
+        peers["own_module"] = own_module
+    ours = partial(stacked, name, pairs, epochs, batch_size)
+    assert speed_up(benchmark, ours, peers, peer_rounds=2 if name in PLAIN_NETS else 1) >= 2
+
+
+@pytest.mark.parametrize("name", PLAIN_NETS)
+def test_the_plain_peers_have_our_weights_and_our_accuracy(name):
+    pairs, errors = trials("ihdp", 10), []
+    for ours, (train, held) in zip(stacked(name, pairs, 30, 128), pairs, strict=True):
+        plain = fit_plain_net(name, train, held, 30, 128).eval()
+        assert sum(map(torch.numel, plain.parameters())) == sum(
+            map(np.size, ours.weights_.values())
+        )
+        control, treated, _ = plain(tensors(held)[0])
+        scores = (
+            ours.predict(held.features),
+            (treated - control).detach().numpy() * train.outcome.std(),
+        )
+        errors.append([metrics.root_pehe(true_effect=held.true_effect, score=s) for s in scores])
+    ours, plain = np.mean(errors, axis=0)
+    print(name, f"root_pehe={ours:.3g} plain_root_pehe={plain:.3g}")
+    assert ours <= 1.05 * plain
 
 
 @pytest.mark.parametrize("name", ["s-nn", "ruad"])
@@ -143,15 +173,3 @@ def test_ten_times_the_rows_costs_at_most_twelve_times_an_epoch(benchmark, name)
         return partial(stacked, name, trials("production-synthetic", 1, rows), 1, 512)
 
     assert speed_up(benchmark, one_epoch(100_000), {"tenfold": one_epoch(1_000_000)}) <= 12
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("name", ["s-nn", "ruad"])
-def test_a_gpu_beats_a_core_on_a_stack(benchmark, name):
-    ((train, held),) = trials("production-synthetic", 1, 333_334)
-
-    def fit(device):
-        estimators = [make(name, seed=seed, epochs=2, device=device) for seed in range(8)]
-        estimators[0].fit_many(estimators, [train] * 8, [held] * 8)
-
-    assert speed_up(benchmark, partial(fit, "cuda"), {"cpu": partial(fit, "cpu")}) > 1

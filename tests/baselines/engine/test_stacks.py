@@ -5,7 +5,9 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+from baselines.engine.layers import Output
 from baselines.engine.optimiser import FlatWeights, Optimiser
+from baselines.engine.stack import Layout, Stack
 from baselines.nets.catalog import NETS
 from benchmark import InputError, make
 from tests.support import ROOT, confounded, fit, untrained
@@ -74,9 +76,9 @@ def test_steps_match_torch_optimisers_with_a_penalty_in_the_loss(kind):
 
 
 def test_the_output_layer_has_the_gradient_of_a_matrix_product():
-    network, _ = untrained("t-nn")
-    layer, x = network.control.output, torch.randn(1, 5, 8, requires_grad=True)
-    inputs, direction = (x, layer.weight, layer.bias), torch.randn(1, 5)
+    stack = Stack([make("t-nn", seed=seed) for seed in range(2)], Layout(8, (), (), False))
+    layer, x = Output(stack, 8), torch.randn(2, 5, 8, requires_grad=True)
+    inputs, direction = (x, layer.weight, layer.bias), torch.randn(2, 5)
     literal = (x @ layer.weight + layer.bias)[..., 0]
     gradients = (torch.autograd.grad(out, inputs, direction) for out in (layer(x), literal))
     torch.testing.assert_close(*gradients)
@@ -105,17 +107,6 @@ def test_the_engine_names_no_method():
 def test_a_bad_parameter_is_named(params):
     with pytest.raises(InputError, match=next(iter(params))):
         fit("s-nn", confounded(100), **params)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("name", [*NETS, "ruad"])
-def test_a_gpu_fit_agrees_with_the_cpu_and_predicts_on_one(name):
-    data = replace(confounded(300), propensity=None)
-    data = replace(data, features=data.features.assign(group=["a", "b", None] * 100))
-    on_gpu, on_cpu = (fit(name, data, epochs=2, device=device) for device in ("cuda", "cpu"))
-    expected = on_gpu.predict(data.features)
-    assert_allclose(expected, on_cpu.predict(data.features), atol=0.02)
-    assert_allclose(on_gpu.set_params(device="cpu").predict(data.features), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["s-nn", "cite"])

@@ -1,0 +1,98 @@
+"""Operations with a compiled loop or a written-out gradient, against torch's own."""
+
+import subprocess
+import sys
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional
+from torch.testing import assert_close
+
+from baselines.engine.layers import Head, elu_, run_together
+from baselines.engine.stack import Layout, Stack
+from baselines.nets.cfr import _Distances
+from baselines.nets.efin import gated_attention
+from baselines.nets.tarnet import unit_rows
+from benchmark import make
+from tests.support import ROOT
+
+
+def normal(*shape, seed=0, scale=1.0):
+    values = scale * torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+    return values.requires_grad_()
+
+
+def assert_same_values_and_gradients(ours, reference, inputs, atol=1e-5):
+    assert_close(ours, reference, atol=atol, rtol=1e-5)
+    direction = normal(*ours.shape, seed=99)
+    gradients = (torch.autograd.grad(result, inputs, direction) for result in (ours, reference))
+    assert_close(*gradients, atol=atol, rtol=1e-4)
+
+
+def stack_of(members):
+    return Stack([make("t-nn", seed=seed) for seed in range(members)], Layout(8, (), (), False))
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1e-3, 1, 30, 1e30])
+def test_elu_is_exact_to_single_precision(scale):
+    x = normal(3, 201, 67, scale=scale)
+    ours = elu_(x.clone())
+    assert "Compiled" in ours.grad_fn.name()
+    assert_close(ours.double(), functional.elu(x.double()), atol=0, rtol=3e-7)
+    assert_same_values_and_gradients(ours, functional.elu(x), x, atol=1e-6)
+
+
+def test_elu_passes_on_what_a_diverging_net_gives_it():
+    x = torch.tensor([torch.nan, torch.inf, -torch.inf, 0]).repeat(2, 100, 100)
+    assert_close(elu_(x.clone()), functional.elu(x), equal_nan=True)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@given(st.integers(1, 20), st.integers(40, 270), st.sampled_from([0.1, 1, 5]))
+def test_attention(compiled, size, tokens, scale):
+    maps = normal(2, 3, size, 3, tokens, seed=tokens, scale=scale)
+    with patch("baselines.engine.compiled.HAS_NUMBA", compiled):
+        ours = gated_attention(maps)
+    weights = torch.einsum("msri,msrj->mrij", maps[:, 0], maps[:, 1]).sigmoid().softmax(3)
+    literal = torch.einsum("mrij,msrj->mris", weights, maps[:, 2])
+    assert_same_values_and_gradients(ours, literal, maps, atol=2e-5 * scale**2)
+
+
+def test_unit_rows():
+    x = normal(2, 7, 5)
+    assert_same_values_and_gradients(unit_rows(x), functional.normalize(x, dim=2), x)
+    assert not unit_rows(torch.zeros(1, 2, 3)).any()
+
+
+def test_distances():
+    arms = normal(2, 7, 5), normal(2, 4, 5, seed=1)
+    assert_same_values_and_gradients(_Distances.apply(*arms), torch.cdist(*arms), arms)
+
+
+def test_heads_run_together_as_they_run_apart():
+    stack, x = stack_of(2), normal(2, 5, 8)
+    heads = [Head(stack, 8, [4, 3]) for _ in range(3)]
+    inputs = [x, *(parameter for head in heads for parameter in head.parameters())]
+    together, apart = torch.stack(run_together(heads, x)), torch.stack([head(x) for head in heads])
+    assert_same_values_and_gradients(together, apart, inputs)
+
+
+def test_coins_are_independent_and_have_their_chance():
+    coins = stack_of(2).coins("dropout", 0.9, 25_001, 4).double().numpy()
+    assert coins.mean() == pytest.approx(0.9, abs=0.003)
+    assert np.abs(np.corrcoef(np.hstack(coins).T) - np.eye(8)).max() < 0.03
+
+
+def test_the_nets_train_without_numba():
+    script = (
+        "import sys; sys.modules['numba'] = None\n"
+        "from benchmark.runner.workers import preload\n"
+        "from tests.support import confounded, fit\n"
+        "for name in ('ruad', 'efin'):\n"
+        "    preload(fit(name, confounded(700, 50), epochs=1, batch_size=512).traits.libraries)"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
