@@ -148,3 +148,9 @@ def checked_data(
         )
     chance = None if propensity is None else as_propensity(propensity, rows)
     return UpliftData(frame, flags, as_numbers("outcome", outcome, rows), chance)
+
+
+def shuffled_by_group(groups: Array, rng: np.random.Generator) -> Array:
+    """Row positions, sorted by group and shuffled within it: any regular pick is stratified."""
+    shuffled = rng.permutation(len(groups))
+    return shuffled[np.argsort(groups[shuffled], kind="stable")]

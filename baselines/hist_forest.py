@@ -13,7 +13,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from baselines.contract import SearchSpace, Traits, UpliftEstimator
-from baselines.data import Array, UpliftData
+from baselines.data import Array, UpliftData, shuffled_by_group
 from baselines.errors import InputError
 from baselines.residuals import cross_fitted, labelled
 from baselines.trees import MAX_LEAVES, Forest, Tree, by_column
@@ -58,7 +58,6 @@ class HistForest(UpliftEstimator):
     def _fit(self, data: UpliftData) -> None:
         from lightgbm import Dataset
 
-        self._check_parameters()
         rng = np.random.default_rng(self.seed)
         matrix = self.encoder_.dense(data.features, one_hot=False)
         numeric = matrix.shape[1] - len(self.encoder_.text_)
@@ -172,7 +171,7 @@ class HistForest(UpliftEstimator):
             "verbosity": -1,
         }
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         if not 2 <= self.leaves <= MAX_LEAVES:
             raise InputError(f"leaves must be from 2 to {MAX_LEAVES}, not {self.leaves}.")
         if not 0 < self.feature_share <= 1:
@@ -184,8 +183,7 @@ class HistForest(UpliftEstimator):
 
 def _folds(treatment: Array, count: int, rng: np.random.Generator) -> list[Array]:
     """Deal each arm's rows into sorted folds."""
-    order = rng.permutation(len(treatment))
-    order = order[np.argsort(treatment[order], kind="stable")]
+    order = shuffled_by_group(treatment, rng)
     return [np.sort(order[fold::count]) for fold in range(count)]
 
 

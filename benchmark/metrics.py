@@ -29,10 +29,7 @@ class Ranking:
     """Running totals down a ranking, sorted once, from which every Qini figure follows."""
 
     def __init__(self, *, outcome: ArrayLike, treatment: ArrayLike, score: ArrayLike) -> None:
-        y = as_numbers("outcome", outcome)
-        t = as_flags("treatment", treatment, len(y))
-        if not 0 < np.count_nonzero(t) < len(t):
-            raise InputError("An uplift metric needs both treated and control rows.")
+        y, t = _both_arms(outcome, treatment)
         order, edges = _blocks(as_numbers("score", score, len(y)))
         self.size = len(y)
         arms = np.zeros(self.size + 1, np.int8)
@@ -172,10 +169,7 @@ def autoc(
     """
     from baselines.nuisance import clip_propensity, doubly_robust_scores
 
-    y = as_numbers("outcome", outcome)
-    t = as_flags("treatment", treatment, len(y))
-    if not 0 < np.count_nonzero(t) < len(t):
-        raise InputError("An uplift metric needs both treated and control rows.")
+    y, t = _both_arms(outcome, treatment)
     chance = t.mean() if propensity is None else clip_propensity(as_propensity(propensity, len(y)))
     effects = doubly_robust_scores(y, t, chance, y[t == 0].mean(), y[t == 1].mean())
     return autoc_of_effects(effects=effects, score=score)
@@ -208,6 +202,14 @@ def root_pehe(*, true_effect: ArrayLike, score: ArrayLike) -> float:
 def ate_error(*, true_effect: ArrayLike, score: ArrayLike) -> float:
     """The absolute error of the mean predicted effect."""
     return float(abs(np.mean(_errors(true_effect, score))))
+
+
+def _both_arms(outcome: ArrayLike, treatment: ArrayLike) -> tuple[Array, Array]:
+    y = as_numbers("outcome", outcome)
+    t = as_flags("treatment", treatment, len(y))
+    if not 0 < np.count_nonzero(t) < len(t):
+        raise InputError("An uplift metric needs both treated and control rows.")
+    return y, t
 
 
 def _errors(true_effect: ArrayLike, score: ArrayLike) -> Array:

@@ -44,6 +44,13 @@ class _MetaLearner(BoostedEstimator):
 
 
 class _ResponseLearner(_MetaLearner, ResponseEstimator):
+    _causalml_class: ClassVar[str]
+
+    def _fitted(self, matrix: Array, data: UpliftData) -> Any:
+        learner = getattr(_meta(), self._causalml_class)(self.booster())
+        learner.fit(X=matrix, treatment=data.treatment, y=data.outcome)
+        return learner
+
     def _responses(self, features: pd.DataFrame) -> Array:
         matrix = self.encoder_.dense(features)
         with quietly():
@@ -55,22 +62,14 @@ class SLearner(_ResponseLearner):
     """One boosted model of the features and the treatment."""
 
     traits = _traits(cost=0.5)
-
-    def _fitted(self, matrix: Array, data: UpliftData) -> Any:
-        learner = _meta().BaseSRegressor(self.booster())
-        learner.fit(X=matrix, treatment=data.treatment, y=data.outcome)
-        return learner
+    _causalml_class = "BaseSRegressor"
 
 
 class TLearner(_ResponseLearner):
     """One boosted model per arm."""
 
     traits = _traits(cost=0.6)
-
-    def _fitted(self, matrix: Array, data: UpliftData) -> Any:
-        learner = _meta().BaseTRegressor(self.booster())
-        learner.fit(X=matrix, treatment=data.treatment, y=data.outcome)
-        return learner
+    _causalml_class = "BaseTRegressor"
 
 
 class XLearner(_MetaLearner):

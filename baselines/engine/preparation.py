@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from baselines.data import Array, UpliftData
+from baselines.data import Array, UpliftData, shuffled_by_group
 from baselines.encoding import FeatureEncoder
 from baselines.engine.batches import EncodedRows
 from baselines.engine.stack import Layout
@@ -60,8 +60,7 @@ def prepare(
 
 def _held_out(treatment: Array, seed: int) -> Array:
     """Every fifth row of a shuffle sorted by arm: stratified, and of a size set by the rows."""
-    shuffled = np.random.default_rng(seed).permutation(len(treatment))
-    by_arm = shuffled[np.argsort(treatment[shuffled], kind="stable")]
+    by_arm = shuffled_by_group(treatment, np.random.default_rng(seed))
     held = np.zeros(len(treatment), bool)
     held[by_arm[:: round(1 / VALIDATION_SHARE)]] = True
     return held

@@ -61,7 +61,7 @@ class CoTraining(ResponseEstimator):
         eligible: ArrayLike | None = None,
     ) -> Self:
         """Fit on a log. With neither flag, every row counts as randomised."""
-        self._check_parameters()
+        self.check_parameters()
         data = with_flags(checked_data(X, treatment, outcome, propensity), randomized, eligible)
         self.encoder_ = FeatureEncoder().fit(data.features)
         self._fit(data)
@@ -112,7 +112,7 @@ class CoTraining(ResponseEstimator):
         untreated = self.quality_.predict(design)
         return np.column_stack([untreated, untreated + combine(self.coefficients_, design)])
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise unknown_name(f"co-training {name}", getattr(self, name), choices)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from baselines.data import Array, UpliftData
+from baselines.data import Array, UpliftData, shuffled_by_group
 from benchmark.runner.jobs import Sample, Split
 
 VALIDATION_SHARE = 0.3
@@ -11,8 +11,7 @@ VALIDATION_SHARE = 0.3
 
 def stratified_choice(groups: Array, share: float, seed: int) -> Array:
     """Flag `share` of each group. How many are flagged depends on the number of rows alone."""
-    shuffled = np.random.default_rng([seed, len(groups)]).permutation(len(groups))
-    by_group = shuffled[np.argsort(groups[shuffled], kind="stable")]
+    by_group = shuffled_by_group(groups, np.random.default_rng([seed, len(groups)]))
     count = round(share * len(groups))
     chosen = np.zeros(len(groups), bool)
     chosen[by_group[((np.arange(count) + 0.5) * len(groups) / count).astype(int)]] = True
