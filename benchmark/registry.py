@@ -39,6 +39,8 @@ _ENTRIES = {
     "sparse-splines": Entry("baselines.auto.estimator:SparseSplinesAlone", "Sparse splines"),
     "single-index": Entry("baselines.auto.estimator:SingleIndexAlone", "Single index"),
     "ridge-splines": Entry("baselines.auto.estimator:RidgeSplinesAlone", "Ridge splines"),
+    "log-splines": Entry("baselines.auto.estimator:LogSplinesAlone", "Log splines"),
+    "bayesian-net": Entry("baselines.auto.estimator:BayesianNetAlone", "Bayesian net"),
     "gaussian-process": Entry("baselines.auto.estimator:GaussianProcessAlone", "Gaussian process"),
     "boosted-trees": Entry("baselines.auto.estimator:BoostedTreesAlone", "Boosted trees"),
     "co-training": Entry("baselines.holdback.co_training:CoTraining", "Co-training"),

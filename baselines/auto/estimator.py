@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from baselines.auto.bayesian_net import BayesianNet
 from baselines.auto.boosting import BoostedTrees
+from baselines.auto.components import Components
 from baselines.auto.family import Family, Sample
 from baselines.auto.gaussian_process import GaussianProcess
+from baselines.auto.log_splines import LogSplines
 from baselines.auto.propensity import estimate_propensity
 from baselines.auto.ridge_splines import RidgeSplines
 from baselines.auto.single_index import SingleIndex
@@ -28,6 +31,7 @@ class Stack(UpliftEstimator):
     """
 
     families: ClassVar[tuple[type[Family], ...]]
+    components_: Components | None = None
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
@@ -44,20 +48,25 @@ class Stack(UpliftEstimator):
 
     def _stack(self, data: UpliftData, rng: np.random.Generator) -> None:
         x, treatment = self.encoder_.dense(data.features), data.treatment.astype(np.float64)
-        outcome = (
-            data.outcome if self.binary_ else (data.outcome - data.outcome.mean()) / self.unit_
-        )
+        self.components_ = Components().fit(x)
+        x = self.components_.widen(x)
+        outcome = data.outcome
+        if not self.binary_:
+            # Samplers amplify the last digits, which depend on the outcome's units.
+            outcome = ((outcome - outcome.mean()) / self.unit_).astype(np.float32).astype(float)
         if data.propensity is None:
             propensity = estimate_propensity(x, treatment, rng)
         else:
             propensity = clip_propensity(data.propensity)
         sample = Sample(x, treatment, outcome, propensity, self.binary_)
-        held = cross_validate(self.families, sample, rng)
+        suited = [family for family in self.families if family.suits(sample)]
+        held = cross_validate(suited or self.families, sample, rng)
         weights = weigh(held)
 
         levels, typical = held.levels.mean(axis=0), sample.at_most(_LEVEL_ROWS, rng).x
         varying = np.zeros(len(typical))
         self.weights_ = {"constant": max(0.0, float(1 - weights.effect.sum()))}
+        self.weights_ |= {family.name: 0.0 for family in self.families}
         for index, (earlier, stream) in enumerate(
             zip(held.fits, rng.spawn(len(levels)), strict=True)
         ):
@@ -74,6 +83,8 @@ class Stack(UpliftEstimator):
 
     def _predict(self, features: pd.DataFrame) -> Array:
         x = self.encoder_.dense(features)
+        if self.components_ is not None:
+            x = self.components_.widen(x)
         effect = np.full(len(x), self.offset_)
         for weight, fit in self.members_:
             effect += weight * fit.effect(x)
@@ -83,7 +94,15 @@ class Stack(UpliftEstimator):
 class Auto(Stack):
     """The default method. It has no settings."""
 
-    families = (SparseSplines, SingleIndex, RidgeSplines, GaussianProcess, BoostedTrees)
+    families = (
+        SparseSplines,
+        SingleIndex,
+        RidgeSplines,
+        LogSplines,
+        GaussianProcess,
+        BayesianNet,
+        BoostedTrees,
+    )
     traits = Traits(saveable=True, cost=4.0)
 
 
@@ -106,6 +125,16 @@ class SingleIndexAlone(Stack):
 
 class RidgeSplinesAlone(Stack):
     families = (RidgeSplines,)
+    traits = Traits(saveable=True, cost=2.0)
+
+
+class LogSplinesAlone(Stack):
+    families = (LogSplines,)
+    traits = Traits(saveable=True, cost=1.0)
+
+
+class BayesianNetAlone(Stack):
+    families = (BayesianNet,)
     traits = Traits(saveable=True, cost=2.0)
 
 

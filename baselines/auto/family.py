@@ -8,11 +8,13 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
+from baselines.auto.noise import noise_variance, tail_weights
 from baselines.data import Array, Rows
 
 _BLOCK_ROWS = 8192
 _MIN_DRAWN = 20
 _OUTLIER_SQUARE = 12.0
+_LOG_RANGE = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,8 @@ class Sample:
     outcome: Array
     propensity: Array
     binary: bool
+    floor: float | None = None
+    """If set, models work on the log of the mean's height above this value."""
 
     def __len__(self) -> int:
         return len(self.outcome)
@@ -31,7 +35,7 @@ class Sample:
     def take(self, rows: Rows) -> "Sample":
         columns = self.x, self.treatment, self.outcome, self.propensity
         x, treatment, outcome, propensity = (column[rows] for column in columns)
-        return Sample(x, treatment, outcome, propensity, self.binary)
+        return Sample(x, treatment, outcome, propensity, self.binary, self.floor)
 
     def at_most(self, rows: int, rng: Generator) -> "Sample":
         if len(self) <= rows:
@@ -59,6 +63,11 @@ class Family:
 
     name: ClassVar[str]
 
+    @staticmethod
+    def suits(sample: Sample) -> bool:
+        """Say whether the family is worth its time on these rows, given that there are others."""
+        return True
+
     def fit(self, sample: Sample, rng: Generator, earlier: Sequence[Self] = ()) -> Self:
         """Fit the rows, starting from `earlier` fits to parts of them if there are any."""
         raise NotImplementedError
@@ -81,43 +90,44 @@ def starting_score(sample: Sample) -> float:
     total = sample.outcome.sum()
     if sample.binary:
         return float(np.log((total + 0.5) / (len(sample) - total + 0.5)))
-    return float(total / len(sample))
+    return float(total / len(sample)) if sample.floor is None else 0.0
+
+
+def expected_outcome(score: Array, binary: bool, floor: float | None) -> Array:
+    """Undo the link. Under the log link a score of 0 is the mean outcome, which is 0."""
+    if binary:
+        return expit(score)
+    return score if floor is None else -floor * np.expm1(np.minimum(score, _LOG_RANGE))
 
 
 def intercept_ridge(sample: Sample) -> tuple[float, float]:
     """Return penalties that just keep the level and the constant effect finite."""
-    return 1e-3, 0.25 if sample.binary else 1e-3
+    return 1e-3, 0.25 if sample.binary or sample.floor is not None else 1e-3
 
 
-def working_response(sample: Sample, score: Array) -> tuple[Array, Array]:
-    """Return the residuals and precisions that make the likelihood least squares near `score`."""
+def working_response(sample: Sample, score: Array, robust: bool = False) -> tuple[Array, Array]:
+    """Return the residuals and precisions that make the likelihood least squares near `score`.
+
+    A `robust` loss suits heavy tails. It is for polishing, as it would hide a rare, large signal.
+    """
     if sample.binary:
         chance = expit(score)
         residual = sample.outcome - chance
         # With the plain curvature, a few rare events together would pass for strong evidence.
         precision = np.maximum((2 * chance * (1 - chance) + residual**2) / 3, 1e-4)
         return residual / precision, precision
-    residual = sample.outcome - score
-    precision = 1 / noise_variance(residual, score, sample.treatment)
+    if sample.floor is None:
+        residual = sample.outcome - score
+        precision = 1 / noise_variance(residual, score, sample.treatment, sample.x)
+        weights, gain = tail_weights(residual, precision) if robust else (1.0, 1.0)
+        residual, precision, least = residual * weights, precision * gain, np.ones(1)
+    else:
+        height = np.exp(np.clip(score, -_LOG_RANGE, _LOG_RANGE))
+        residual = (1 - sample.outcome / sample.floor) / height - 1
+        # The variance starts as the mean to the power 1.5: between a count's and a price's.
+        root = np.sqrt(height)
+        variance = noise_variance(residual * np.sqrt(root), score, sample.treatment, sample.x)
+        precision, least = root / variance, np.maximum(1, (2 + residual) / 3)
     # So would a few outliers. Their pull is unchanged, so the fit still aims at the mean.
-    caution = np.maximum(1, residual**2 * precision / _OUTLIER_SQUARE)
+    caution = np.maximum(least, residual**2 * precision / _OUTLIER_SQUARE)
     return residual / caution, precision * caution
-
-
-def noise_variance(residual: Array, fitted: Array, treatment: Array) -> Array:
-    """Model the noise by arm and fitted level, so that loud rows are not taken for signal.
-
-    Weights that depend on the row's own residual would bias the mean of a skewed outcome.
-    """
-    squares = residual**2 + 1e-6
-    overall = squares.mean()
-    level = np.tanh((fitted - fitted.mean()) / (2 * fitted.std() + 1e-6))
-    design = np.array([treatment, level, level**2])
-    design -= design.mean(axis=1, keepdims=True)
-    excess = squares / overall - 1
-    gram = design @ design.T + np.eye(3)
-    slopes = np.linalg.solve(gram, design @ excess)
-    # James-Stein shrinkage: unless the evidence is clear, every row has the same variance.
-    evidence = slopes @ gram @ slopes / (excess.var() + 1e-12)
-    shape = np.exp(np.clip(max(0, 1 - 8 / (evidence + 1e-12)) * slopes @ design, -1.5, 1.5))
-    return shape * np.mean(squares / shape)

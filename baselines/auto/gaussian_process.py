@@ -10,7 +10,8 @@ from scipy.linalg import block_diag, cho_factor, cho_solve
 from scipy.optimize import minimize
 
 from baselines.auto.boosting import strongest_features
-from baselines.auto.family import Family, Sample, blocks, noise_variance
+from baselines.auto.family import Family, Sample, blocks
+from baselines.auto.noise import noise_variance
 from baselines.auto.terms import Ranges
 from baselines.data import Array
 
@@ -77,7 +78,7 @@ class Process:
         """Find the posterior mean on these rows, with more anchors than tuning can afford."""
         control, treated = self.responses(sample.x)
         fitted = np.where(sample.treatment == 1, treated, control)
-        variance = noise_variance(sample.outcome - fitted, fitted, sample.treatment)
+        variance = noise_variance(sample.outcome - fitted, fitted, sample.treatment, sample.x)
         x, y = self._inputs(sample.x), (sample.outcome - self.level_) / self.unit_
         self.anchors_ = [x[rng.permutation(len(x))[:count]] for count in _ANCHORS]
         self._solve(x, sample.treatment, y, self.unit_**2 / variance)

@@ -34,7 +34,7 @@ class RidgeSplines(Family):
             if earlier or len(sample) > _SEARCH_ROWS:
                 net.improve(sample, warm_up=0, steps=12 if len(sample) <= _SEARCH_ROWS else 4)
             widened = replace(sample, x=_widen(net, sample.x))
-            splines = SparseSplines(shares=len(earlier)).fit(widened, rng, start)
+            splines = SparseSplines(shares=len(earlier), smooth=True).fit(widened, rng, start)
             self.members_.append((net, splines))
         return self
 

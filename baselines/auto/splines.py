@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 from scipy.linalg.blas import dger
-from scipy.special import expit
 
 from baselines.auto.boosting import strongest_features
 from baselines.auto.family import (
     Family,
     Sample,
     blocks,
+    expected_outcome,
     intercept_ridge,
     starting_score,
     working_response,
@@ -41,20 +41,26 @@ class SparseSplines(Family):
     """
 
     name = "sparse-splines"
+    floor_: float | None = None
     last_: list[Term]
     last_coefficients_: Array
 
-    def __init__(self, shares: int = 1) -> None:
-        """A caller that averages several refits says how many, and they share the rounds."""
-        self.shares = shares
+    def __init__(self, shares: int = 1, smooth: bool = False) -> None:
+        """A caller that averages several refits says how many, and they share the rounds.
+
+        Smooth factors suit curves, but distract the search from sharp rules.
+        """
+        self.shares, self.smooth = shares, smooth
 
     def fit(self, sample: Sample, rng: Generator, earlier: Sequence[Self] = ()) -> Self:
         sample = sample.at_most(_MAX_ROWS, rng)
-        self.binary_ = sample.binary
+        self.binary_, self.floor_ = sample.binary, sample.floor
+        self.ceiling_ = float(sample.outcome.max())
         self.ranges_ = Ranges().fit(sample.at_most(50_000, rng).x)
-        chain = _Chain(sample, self.ranges_, rng)
+        chain = _Chain(sample, self.ranges_, self.smooth, rng)
         draws: list[dict[Term, float]] = []
         if earlier:
+            chain.robust = True
             rounds = _AVERAGED_ROUNDS if len(sample) <= _FEW_ROWS else _AVERAGED_ROUNDS // 3
             found = [term for fit in earlier for term in fit.last_]
             for fit in earlier:
@@ -79,14 +85,14 @@ class SparseSplines(Family):
         return self
 
     def effect(self, x: Array) -> Array:
-        if self.binary_:
+        if self.binary_ or self.floor_ is not None:
             return super().effect(x)
         parts = [np.diff(self._scores(x[b], shared=False), axis=0)[0] for b in blocks(len(x))]
         return np.concatenate(parts)
 
     def _responses(self, x: Array) -> Array:
-        scores = self._scores(x, shared=True)
-        return expit(scores) if self.binary_ else scores
+        means = expected_outcome(self._scores(x, shared=True), self.binary_, self.floor_)
+        return means if self.floor_ is None else np.minimum(means, self.ceiling_)
 
     def _scores(self, x: Array, shared: bool) -> Array:
         columns, sums = self.ranges_.columns(x), np.zeros((3, len(x)))
@@ -101,7 +107,7 @@ class SparseSplines(Family):
 class _Chain:
     """The current terms and their coefficients."""
 
-    def __init__(self, sample: Sample, ranges: Ranges, rng: Generator) -> None:
+    def __init__(self, sample: Sample, ranges: Ranges, smooth: bool, rng: Generator) -> None:
         self.sample, self.rng = sample, rng
         self.columns = np.empty(sample.x.shape[::-1], np.float32)
         for rows in blocks(len(sample)):
@@ -111,8 +117,8 @@ class _Chain:
         self.searched = np.sort(rng.permutation(len(sample))[:most])
         searched = ranges.columns(sample.x[self.searched])
         screened = strongest_features(sample, _MAX_FEATURES, rng)
-        self.proposer = Proposer(searched, sample.treatment[self.searched], screened, rng)
-        self.slab = 0.1
+        self.proposer = Proposer(searched, sample.treatment[self.searched], screened, smooth, rng)
+        self.slab, self.robust = 0.1, False
         self.restart(INTERCEPTS, np.array([starting_score(sample), 0]))
 
     def restart(self, terms: list[Term], coefficients: Array) -> None:
@@ -128,7 +134,12 @@ class _Chain:
 
     def advance(self, offered: Sequence[Term] = ()) -> dict[Term, float]:
         """Run one round, and return the posterior mean of each term's coefficient."""
-        residual, precision = working_response(self.sample, self.score)
+        residual, precision = working_response(self.sample, self.score, self.robust)
+        if not offered and len(self.searched) == len(self.sample):
+            slid = self.proposer.slide(self.active, self.coefficients, residual, precision)
+            if slid != self.active:
+                self.restart(slid, self.coefficients)
+                residual, precision = working_response(self.sample, self.score, self.robust)
         if not offered:
             seen = residual[self.searched], precision[self.searched]
             offered = self.proposer.extensions(self.active, *seen)
@@ -160,7 +171,8 @@ class _Chain:
         outcome = self.sample.outcome
         if self.sample.binary:
             return float(outcome @ self.score - np.logaddexp(0, self.score).sum())
-        return float(-len(outcome) / 2 * np.log(np.mean((outcome - self.score) ** 2) + 1e-6))
+        residual = outcome - expected_outcome(self.score, False, self.sample.floor)
+        return float(-len(outcome) / 2 * np.log(np.mean(residual**2) + 1e-6))
 
 
 def _birth_and_death(

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.optimize import nnls
 
-from baselines.auto.family import Family, Sample, noise_variance
+from baselines.auto.family import Family, Sample
+from baselines.auto.noise import noise_variance
 from baselines.data import Array
 
 _FOLD_ROWS = 200_000
@@ -83,7 +84,7 @@ def weigh(held: HeldOut) -> Weights:
     factual = held.means + surprise[:, None] * (held.levels + held.variations)
     errors = factual - sample.outcome[:, None]
     residual = -errors @ _best_mixture(errors)
-    precision = 1 / noise_variance(residual, sample.outcome - residual, sample.treatment)
+    precision = 1 / noise_variance(residual, sample.outcome - residual, sample.treatment, sample.x)
     root = np.sqrt(precision)
     if not sample.binary:
         # One wild row must not choose the model.

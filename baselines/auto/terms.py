@@ -6,10 +6,13 @@ import numpy as np
 
 from baselines.data import Array
 
-POWER, RISE, FALL, ABOVE, BELOW = range(5)
-"""Kinds of factor: x^k, the hinges max(x − k, 0) and max(k − x, 0), and the steps x > k, x ≤ k."""
+POWER, RISE, FALL, ABOVE, BELOW, SOFT_ABOVE, SOFT_BELOW, BUMP = range(8)
+"""Kinds of factor: x^k, the hinges max(x − k, 0) and max(k − x, 0), the steps x > k and x ≤ k,
+the same steps smoothed, and a bell around k. Stored models hold these numbers."""
+MIRROR = {RISE: FALL, ABOVE: BELOW, SOFT_ABOVE: SOFT_BELOW}
+MIRROR |= {mirrored: kind for kind, mirrored in MIRROR.items()}
 BOTH, TREATED, CONTROL = range(3)
-MAX_FACTORS = 3
+MAX_FACTORS = 5
 
 Factor = tuple[int, int, float]
 """Feature, kind, and the knot or power k."""
@@ -26,6 +29,12 @@ def without(term: Term, position: int) -> Term:
     return term[0], term[1][:position] + term[1][position + 1 :]
 
 
+def cut(factor: Factor) -> Factor:
+    """Return what a factor and its mirror image have in common."""
+    feature, kind, knot = factor
+    return feature, min(kind, MIRROR.get(kind, kind)), knot
+
+
 def factor_values(columns: Array, factor: Factor) -> Array:
     feature, kind, knot = factor
     x = columns[feature]
@@ -33,6 +42,10 @@ def factor_values(columns: Array, factor: Factor) -> Array:
         return x if knot == 1 else x * x if knot == 2 else x * x * x
     if kind in (RISE, FALL):
         return np.maximum(x - knot if kind == RISE else knot - x, 0)
+    if kind == BUMP:
+        return np.exp(-np.minimum((x - knot) ** 2, 40))
+    if kind in (SOFT_ABOVE, SOFT_BELOW):
+        return 0.5 + 0.5 * np.tanh((x - knot) * (2 if kind == SOFT_ABOVE else -2))
     return x > knot if kind == ABOVE else x <= knot
 
 

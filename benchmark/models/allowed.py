@@ -15,10 +15,14 @@ from benchmark.registry import entries
 
 ALLOWED_TYPES = frozenset(
     {
+        "baselines.auto.bayesian_net.BayesianNet",
+        "baselines.auto.bayesian_net.Chain",
         "baselines.auto.boosting.BoostedTrees",
+        "baselines.auto.components.Components",
         "baselines.auto.directions.Net",
         "baselines.auto.gaussian_process.GaussianProcess",
         "baselines.auto.gaussian_process.Process",
+        "baselines.auto.log_splines.LogSplines",
         "baselines.auto.ridge_splines.RidgeSplines",
         "baselines.auto.single_index.SingleIndex",
         "baselines.auto.splines.SparseSplines",

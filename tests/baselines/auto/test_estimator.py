@@ -73,6 +73,45 @@ def test_weight_goes_to_the_families_that_suit_the_surface(surface, suited):
     assert rmse(model.predict(new.features), new.true_effect) < 0.3 * new.true_effect.std()
 
 
+@pytest.mark.parametrize(
+    ("name", "surface", "bound"),
+    [("sparse-splines", "deep-rules", 0.4), ("bayesian-net", "ring", 0.45)],
+)
+def test_deep_structure_is_found(name, surface, bound):
+    model, new = fitted(name, draw_surface(surface, 3000, 0)), draw_surface(surface, 1000, 1)
+    assert rmse(model.predict(new.features), new.true_effect) < bound * new.true_effect.std()
+
+
+def test_log_splines_recover_a_rate_ratio_and_survive_saving(tmp_path):
+    rng = np.random.default_rng(0)
+    x, t = rng.normal(size=(3000, 5)), rng.integers(2, size=3000)
+    rate = np.exp(0.5 + 0.5 * x[:, 0] - 0.4 * x[:, 1] + 0.5 * (x[:, 2] > 0))
+    frame, y = pd.DataFrame(x, columns=list("abcde")), rng.poisson(rate * (1 + t / 2))
+    model = make("log-splines").fit(frame, treatment=t, outcome=y, propensity=0.5)
+    assert np.median(np.abs(model.predict(frame) / (rate / 2) - 1)) < 0.15
+    save_model(model, tmp_path / "model")
+    (loaded,) = load_model(tmp_path / "model").estimators.values()
+    np.testing.assert_array_equal(loaded.predict(frame), model.predict(frame))
+
+
+def test_a_huge_effect_on_a_few_rows_is_not_taken_for_outliers():
+    rng = np.random.default_rng(0)
+    x, t = rng.normal(size=(2000, 6)), rng.integers(2, size=2000)
+    effect = 25.0 * ((x[:, 0] > 1.2) & (x[:, 1] > 1))
+    y = x[:, 2] + t * effect + rng.standard_t(4, size=2000)
+    uplift = make("sparse-splines").fit(x, treatment=t, outcome=y, propensity=0.5).predict(x)
+    assert np.median(uplift[effect > 0]) == pytest.approx(25, abs=2)
+
+
+def test_an_effect_of_a_hidden_trait_is_read_from_its_many_measures():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, 2))[:, np.arange(24) % 2] + rng.normal(size=(1500, 24))
+    t, effect = rng.integers(2, size=1500), np.abs(x[:, ::2].mean(axis=1))
+    y = t * effect + rng.normal(size=1500)
+    uplift = make("sparse-splines").fit(x, treatment=t, outcome=y, propensity=0.5).predict(x)
+    assert rmse(uplift, effect) < 0.4 * effect.std()
+
+
 def test_a_seed_repeats_exactly(customers):
     data, model = customers
     np.testing.assert_array_equal(

@@ -7,15 +7,19 @@ import pytest
 from scipy.optimize import approx_fprime, minimize
 from scipy.stats import multivariate_normal
 
-from baselines.auto import directions
+from baselines.auto import directions, layers
 from baselines.auto.boosting import strongest_features
-from baselines.auto.family import Sample, noise_variance
+from baselines.auto.components import Components
+from baselines.auto.family import Sample
 from baselines.auto.gaussian_process import Process
+from baselines.auto.noise import noise_variance, tail_weights
 from baselines.auto.propensity import estimate_propensity
+from baselines.auto.proposals import Proposer
 from baselines.auto.shrinkage import Model, fit_weights
 from baselines.auto.single_index import SingleIndex
 from baselines.auto.splines import _birth_and_death
 from baselines.auto.stacking import HeldOut, _best_mixture, cross_validate, weigh
+from baselines.auto.terms import ABOVE, BELOW, INTERCEPTS, TREATED
 
 
 @pytest.fixture
@@ -84,9 +88,60 @@ def test_shrinkage_beats_least_squares_when_sparse_and_ties_when_dense(active, b
 
 def test_noise_is_modelled_by_arm_only_when_the_arms_differ(rng):
     t, fitted, noise = np.arange(4000) % 2, *rng.normal(size=(2, 4000))
-    assert np.ptp(noise_variance(noise, fitted, t)) < 0.1
-    variance = noise_variance(noise * (1 + t), fitted, t)
+    x = rng.normal(size=(4000, 5))
+    assert np.ptp(noise_variance(noise, fitted, t, x)) < 0.1
+    variance = noise_variance(noise * (1 + t), fitted, t, x)
     assert variance[t == 1].mean() / variance[t == 0].mean() == pytest.approx(4, rel=0.25)
+
+
+def test_noise_follows_the_feature_that_makes_it_loud(rng):
+    x, (fitted, noise) = rng.normal(size=(4000, 20)), rng.normal(size=(2, 4000))
+    truth = np.exp(0.8 * np.clip(x[:, 11], -2, 2))
+    variance = noise_variance(noise * np.sqrt(truth), fitted, np.arange(4000) % 2, x)
+    np.testing.assert_allclose(variance, truth, rtol=0.25)
+
+
+def test_tails_are_tamed_only_when_heavy_and_symmetric(rng):
+    for noise in (rng.normal(size=5000), rng.lognormal(size=5000) - np.exp(0.5)):
+        assert tail_weights(noise, 1 / noise.var()) == (1, 1)
+    # For Laplace noise, no estimate of a level is more than twice as efficient as the mean.
+    assert 1.2 < tail_weights(rng.laplace(size=5000), 0.5)[1] < 2
+
+
+def test_components_recover_hidden_traits_and_invent_none(rng):
+    traits, noise = rng.normal(size=(2000, 3)), rng.normal(size=(2000, 30))
+    x = traits[:, np.arange(30) % 3] + noise
+    scores = Components().fit(x).widen(x)[:, 30:]
+    assert scores.shape[1] == 3
+    assert np.abs(np.corrcoef(traits.T, scores.T)[:3, 3:]).max(axis=1).min() > 0.93
+    assert Components().fit(noise).widen(noise).shape == noise.shape
+
+
+def test_the_nets_backward_pass_is_the_derivative_of_its_forward_pass(rng):
+    values, by_output = rng.normal(size=(4 + 2 * layers.UNITS, 9)), rng.normal(size=(2, 9))
+    weights = rng.normal(0, 0.3, len(layers.Prior(4).base))
+    numeric = approx_fprime(
+        weights, lambda w: np.vdot(layers.forward(layers.split(w, 4), values), by_output)
+    )
+    matrices, slopes = layers.split(weights, 4), np.empty((2, layers.UNITS, 9))
+    layers.forward(matrices, values, slopes)
+    by_sums = layers.backward(matrices, slopes, by_output)
+    exact = [d @ values[: m.shape[1]].T for d, m in zip(by_sums, matrices, strict=True)]
+    np.testing.assert_allclose(np.concatenate(exact, axis=None), numeric, atol=1e-4)
+
+
+def test_a_shared_threshold_slides_to_the_true_one_in_every_term(rng):
+    x, t = rng.uniform(size=(2, 2000)), np.ones(2000)
+    other = (1, ABOVE, 0.5)
+    terms = [(TREATED, ((0, ABOVE, 0.6),)), (TREATED, ((0, BELOW, 0.6), other))]
+
+    def surface(knot):
+        return 3.0 * (x[0] > knot) - 2.0 * (x[0] <= knot) * (x[1] > 0.5)
+
+    residual, sizes = surface(0.3) - surface(0.6), np.array([0, 0, 3, -2])
+    proposer = Proposer(x, t, np.arange(2), False, rng)
+    *_, (_, first), (_, second) = proposer.slide([*INTERCEPTS, *terms], sizes, residual, t)
+    assert first[0][2] == second[0][2] == pytest.approx(0.3, abs=0.01)
 
 
 def test_screening_keeps_a_feature_that_acts_only_through_the_effect(rng):
