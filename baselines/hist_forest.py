@@ -32,6 +32,8 @@ _SCALES = (0.1, 2.0)
 
 
 class HistForest(UpliftEstimator):
+    """Causal forests grown on binned features, shrunk as far as held-out rows advise."""
+
     traits = Traits(saveable=True, cost=0.5)
     search_space: ClassVar[SearchSpace] = {
         "leaves": [32, 8],

@@ -1,20 +1,16 @@
 """The mask's maximum over picks, without storing a value for every row, pick and feature."""
 
-import numba
 import numpy as np
 
 from baselines.data import Array
+from baselines.engine.kernel import kernel
 
 _LANES = 16
 _PICKS_AT_ONCE = 8
 """These are compared in registers. Picks and features are padded with zeros, which never win."""
 
 
-@numba.njit(
-    "void(float32[:, :, ::1], float32[:, :, ::1], float32[:, :, ::1], int64[:, :, ::1])",
-    cache=True,
-    nogil=True,
-)
+@kernel("void(float32[:, :, ::1], float32[:, :, ::1], float32[:, :, ::1], int64[:, :, ::1])")
 def write_largest_products(by_row: Array, by_feature: Array, peaks: Array, picks: Array) -> None:
     members, rows, features = peaks.shape
     count = by_row.shape[2]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
 from baselines.engine.compiled import arrays, suits_a_kernel
 from baselines.engine.layers import MLP, Linear
@@ -82,6 +83,7 @@ class _LargestRatio(torch.autograd.Function):
         return peaks
 
     @staticmethod
+    @once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         inverses, peaks, picks = context.saved_tensors
         by_pick = torch.zeros_like(inverses).scatter_add_(2, picks, gradient * peaks)

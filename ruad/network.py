@@ -17,6 +17,7 @@ class RUADNetwork(Network):
 
     def __init__(self, stack: Stack) -> None:
         super().__init__(stack)
+        self.row_cost = self.base.row_cost
         self.masker = None
         if self.settings.mask:
             self.masker = Masker(stack, self.inputs.width, self.settings.kappa, self.settings.zeta)

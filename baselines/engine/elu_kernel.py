@@ -1,10 +1,10 @@
 """ELU in vector registers, five times as fast as torch's on a CPU."""
 
-import numba
 import numpy as np
 from numpy import float32
 
 from baselines.data import Array
+from baselines.engine.kernel import helper, kernel
 
 _SATURATED = float32(-18)
 """Below this, eˣ − 1 is −1 in single precision."""
@@ -12,7 +12,7 @@ _LOG_2 = float32(np.log(2))
 _TAYLOR = tuple(float32(1 / factorial) for factorial in (5040, 720, 120, 24, 6, 2, 1))
 
 
-@numba.njit(inline="always")
+@helper(inline="always")
 def expm1_near_zero(x: float32) -> float32:
     """eˣ − 1, to single precision for |x| up to 0.6. A call to libm would not vectorise."""
     series = _TAYLOR[0]
@@ -21,7 +21,7 @@ def expm1_near_zero(x: float32) -> float32:
     return series * x
 
 
-@numba.njit(inline="always")
+@helper(inline="always")
 def expm1_below_zero(x: float32) -> float32:
     """With x = n·log 2 + r, eˣ − 1 = 2ⁿ·(eʳ − 1) + 2ⁿ − 1, and 2ⁿ is written as its bits."""
     x = max(x, _SATURATED)
@@ -30,7 +30,7 @@ def expm1_below_zero(x: float32) -> float32:
     return power * expm1_near_zero(x - doublings * _LOG_2) + (power - float32(1))
 
 
-@numba.njit("void(float32[::1])", cache=True, nogil=True, fastmath={"contract"})
+@kernel("void(float32[::1])")
 def elu_in_place(values: Array) -> None:
     for index in range(len(values)):
         x = values[index]

@@ -52,14 +52,13 @@ class _Projection(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        row = weight.reshape(len(weight), 1, -1)
-        context.save_for_backward(x, row)
-        return torch.baddbmm(bias, row, x.mT)[:, 0]
+        context.save_for_backward(x, weight)
+        return torch.baddbmm(bias, weight.reshape(len(x), 1, -1), x.mT)[:, 0]
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x, row = context.saved_tensors
-        across = gradient.contiguous()[:, None]
+        x, weight = context.saved_tensors
+        across, row = gradient.contiguous()[:, None], weight.reshape(len(x), 1, -1)
         return across.mT * row, torch.bmm(across, x).mT, across.sum(2, keepdim=True)
 
 

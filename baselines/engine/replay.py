@@ -19,7 +19,9 @@ Step = Callable[[Tensor], None]
 def can_replay(network: nn.Module, stack: Stack) -> bool:
     """A recording skips all Python, so a plug-in net, which may count or branch, is run as is."""
     kinds = {type(module) for module in network.modules()} - {nn.ModuleList}
-    return stack.device.type == "cuda" and all(map(is_built_in, kinds))
+    on_first_card = stack.device.type == "cuda" and not stack.device.index
+    # torch records on one stream per process, which belongs to one card.
+    return on_first_card and not torch.cuda.current_device() and all(map(is_built_in, kinds))
 
 
 @dataclass

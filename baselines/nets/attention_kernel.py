@@ -5,26 +5,20 @@ the result, with a size of at most 16. One row at a time is copied into zero-pad
 in the nearest cache.
 """
 
-from functools import partial
-from typing import Any
-
-import numba
 import numpy as np
 from numpy import float32
 
 from baselines.data import Array
 from baselines.engine.elu_kernel import expm1_below_zero, expm1_near_zero
+from baselines.engine.kernel import helper, kernel
 
 _BLOCK = 16
 _STRIDE = 128
 """A tile is `_BLOCK` lines of this many queries, flat: constant offsets let loops vectorise."""
-_TOTALS, _ATTENDED, _MAPS = (numba.types.Array(numba.float32, axes, "C") for axes in (3, 4, 5))
-_compile: Any = partial(
-    numba.njit, cache=True, nogil=True, error_model="numpy", fastmath={"contract"}
-)
+_TOTALS, _ATTENDED, _MAPS = (f"float32[{axes * ':, '}::1]" for axes in (2, 3, 4))
 
 
-@_compile
+@helper
 def _tile() -> Array:
     """Zeros that start on a cache line."""
     cells = _BLOCK * _STRIDE
@@ -33,7 +27,7 @@ def _tile() -> Array:
     return room[start : start + cells]
 
 
-@_compile
+@helper
 def _add_product(out: Array, left: Array, right: Array, width: int) -> None:
     """out += left·right, for a square `left`."""
     for line in range(_BLOCK):
@@ -45,7 +39,7 @@ def _add_product(out: Array, left: Array, right: Array, width: int) -> None:
             target[query] = total
 
 
-@_compile(fastmath={"contract", "reassoc"})
+@helper(fastmath={"contract", "reassoc"})
 def _add_inner_products(out: Array, left: Array, right: Array, width: int) -> None:
     """out += left·rightᵀ, for a square `out`."""
     for line in range(_BLOCK):
@@ -62,7 +56,7 @@ def _add_inner_products(out: Array, left: Array, right: Array, width: int) -> No
                 out[line, inner + offset] += total
 
 
-@_compile
+@helper
 def _load(tile: Array, source: Array, row: int, start: int, count: int) -> None:
     tile[:] = 0
     for line in range(len(source)):
@@ -71,7 +65,7 @@ def _load(tile: Array, source: Array, row: int, start: int, count: int) -> None:
             target[query] = values[query]
 
 
-@_compile
+@helper
 def _weigh(weights: Array, centred: Array, keys: Array, queries: Array, width: int) -> None:
     """Write σ − ½ of a block of keys against the queries, and its exponential."""
     centred[:] = 0
@@ -86,7 +80,7 @@ def _weigh(weights: Array, centred: Array, keys: Array, queries: Array, width: i
             out[query] = float32(1) + expm1_near_zero(cells[query])
 
 
-@_compile
+@helper
 def _copy_tokens(by_token: Array, by_size: Array, source: Array, row: int) -> None:
     """Cut a row's tokens into square blocks, both ways round."""
     for line in range(len(source)):
@@ -95,7 +89,7 @@ def _copy_tokens(by_token: Array, by_size: Array, source: Array, row: int) -> No
             by_size[token >> 4, line, token & 15] = source[line, row, token]
 
 
-@_compile(numba.void(_MAPS, _ATTENDED, _TOTALS))
+@kernel(f"void({_MAPS}, {_ATTENDED}, {_TOTALS})")
 def attend(maps: Array, out: Array, totals: Array) -> None:
     """Write the attended values, and each query's total weight."""
     members, _, size, rows, tokens = maps.shape
@@ -124,7 +118,7 @@ def attend(maps: Array, out: Array, totals: Array) -> None:
                     target[line] = sums[line * _STRIDE + query] * scale
 
 
-@_compile(numba.void(_MAPS, _ATTENDED, _TOTALS, _ATTENDED, _MAPS))
+@kernel(f"void({_MAPS}, {_ATTENDED}, {_TOTALS}, {_ATTENDED}, {_MAPS})")
 def attend_backward(maps: Array, out: Array, totals: Array, gradient: Array, result: Array) -> None:
     """Write the gradient of `maps` into `result`, working the weights out again."""
     members, _, size, rows, tokens = maps.shape

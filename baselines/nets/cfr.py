@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from baselines.engine.batches import Batch
@@ -97,9 +98,10 @@ class _Distances(torch.autograd.Function):
         return distances
 
     @staticmethod
+    @once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, ...]:
         left, right, distances = context.saved_tensors
-        pulls = gradient / distances
+        pulls = gradient / functional.threshold(distances, 2e-5, math.inf)  # clamped ones are flat
         return tuple(
             (own * weights.sum(2, keepdim=True)).baddbmm_(weights, other, alpha=-1)
             for own, other, weights in ((left, right, pulls), (right, left, pulls.mT))

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
 from baselines.engine.batches import Batch
 from baselines.engine.compiled import arrays, suits_a_kernel
@@ -85,6 +86,7 @@ class _CompiledAttention(torch.autograd.Function):
         return out
 
     @staticmethod
+    @once_differentiable
     def backward(context: Any, gradient: Tensor) -> Tensor:
         from baselines.nets.attention_kernel import attend_backward
 

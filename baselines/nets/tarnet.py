@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from baselines.engine.batches import Batch, StackRows
 from baselines.engine.estimator import NetEstimator, net_traits
@@ -59,6 +60,7 @@ class _UnitRows(torch.autograd.Function):
         return unit
 
     @staticmethod
+    @once_differentiable
     def backward(context: Any, gradient: Tensor) -> Tensor:
         unit, scale = context.saved_tensors
         along = (gradient * unit).sum(2, keepdim=True)

@@ -64,7 +64,7 @@ def run_holdback_suite(settings: dict[str, Any], runner: Runner) -> None:
 
 
 def _checked(given: dict[str, Any]) -> dict[str, Any]:
-    for key in given.keys() - _DEFAULTS.keys() - {"kind"}:
+    for key in given.keys() - _DEFAULTS.keys() - {"kind", "about"}:
         raise unknown_name("holdback suite setting", key, _DEFAULTS)
     settings = _DEFAULTS | given
     for key, (least, most) in _LIMITS.items():

@@ -21,7 +21,17 @@ _ROOT = Path(__file__).resolve().parents[2]
 _FITTING_CODE = ("baselines", "ruad", "benchmark/runner", "benchmark/data")
 _COVERED = {"baselines", "ruad", "causalml", "econml", "lightgbm", "numpy", "sklearn", "torch"}
 """Packages whose code or version `code_digest` already holds."""
-_LIBRARIES = ("causalml", "econml", "lightgbm", "numpy", "pandas", "scikit-learn", "scipy", "torch")
+_LIBRARIES = (
+    "causalml",
+    "econml",
+    "lightgbm",
+    "numba",
+    "numpy",
+    "pandas",
+    "scikit-learn",
+    "scipy",
+    "torch",
+)
 
 
 @cache

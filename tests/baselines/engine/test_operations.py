@@ -1,5 +1,6 @@
 """Operations with a compiled loop or a written-out gradient, against torch's own."""
 
+import os
 import subprocess
 import sys
 from unittest.mock import patch
@@ -96,3 +97,33 @@ def test_the_nets_train_without_numba():
         "    preload(fit(name, confounded(700, 50), epochs=1, batch_size=512).traits.libraries)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+
+
+def test_a_kernel_works_when_its_cache_is_damaged(tmp_path):
+    script = (
+        "from baselines.engine.elu_kernel import *; elu_in_place(x := -np.ones(1, 'f')); print(*x)"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    for _ in range(2):
+        printed = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=environment)
+        assert float(printed) == pytest.approx(np.expm1(-1))
+        (index,) = tmp_path.rglob("*.nbi")
+        index.write_bytes(b"")
+
+
+def test_rows_closer_than_rounding_pull_no_harder_than_others():
+    left = functional.normalize(normal(1, 50, 64), dim=2)
+    right = left.detach() + normal(1, 50, 64, seed=1, scale=1e-5).detach()
+    (slopes,) = torch.autograd.grad(_Distances.apply(left, right).diagonal(0, 1, 2).sum(), left)
+    assert slopes.norm(dim=2).max() < 1.5
+
+
+def test_a_penalty_on_a_gradient_reaches_a_stacks_weights():
+    head, x = Head(stack_of(2), 8, [64]), normal(2, 300, 8)
+    hidden = functional.elu(head.body.layers[0](x))
+    literal = (hidden @ head.output.weight)[..., 0]
+    ours, literal = (
+        torch.autograd.grad(out.sum(), x, create_graph=True)[0] for out in (head(x), literal)
+    )
+    weights = head.output.weight, head.body.layers[0].weight
+    assert_same_values_and_gradients(ours, literal, weights, atol=1e-4)
