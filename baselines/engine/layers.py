@@ -145,12 +145,6 @@ def run_together(heads: Sequence[Head], x: Tensor) -> Sequence[Tensor]:
     return outputs.unflatten(0, (-1, len(heads))).unbind(1)
 
 
-def pick_rows(x: Tensor, rows: Tensor) -> Tensor:
-    """Each member's rows of `x` at its own (members, count) positions."""
-    starts = torch.arange(0, len(x) * x.shape[1], x.shape[1], device=x.device)
-    return x.flatten(0, 1).index_select(0, (rows + starts[:, None]).flatten()).view(*rows.shape, -1)
-
-
 class Inputs(nn.Module):
     """A batch as one matrix: numbers, was-missing flags, then each text feature's embedding."""
 

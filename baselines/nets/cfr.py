@@ -10,7 +10,6 @@ from torch.nn import functional
 
 from baselines.engine.batches import Batch
 from baselines.engine.estimator import net_traits
-from baselines.engine.layers import pick_rows
 from baselines.engine.network import Outputs, Reader
 from baselines.errors import unknown_name
 from baselines.nets.tarnet import TARNet, TARNetwork
@@ -80,8 +79,14 @@ def _arms(hidden: Tensor, treatment: Tensor) -> list[tuple[Tensor, Tensor]]:
     arm, order = treatment.to(torch.uint8).sort(dim=1, stable=True)
     counts, size = arm.sum(1).tolist(), arm.shape[1]
     treated, control = slice(size - max(*counts, 1), None), slice(max(size - min(counts), 1))
-    ordered, arm = pick_rows(hidden, order), arm.to(hidden.dtype)
+    ordered, arm = _pick_rows(hidden, order), arm.to(hidden.dtype)
     return [(ordered[:, treated], arm[:, treated]), (ordered[:, control], 1 - arm[:, control])]
+
+
+def _pick_rows(x: Tensor, rows: Tensor) -> Tensor:
+    """Each member's rows of `x` at its own (members, count) positions."""
+    starts = torch.arange(0, len(x) * x.shape[1], x.shape[1], device=x.device)
+    return x.flatten(0, 1).index_select(0, (rows + starts[:, None]).flatten()).view(*rows.shape, -1)
 
 
 def _shares(member: Tensor) -> Tensor:

@@ -1,7 +1,5 @@
 """CITE (Li and Yao, 2022): TARNet with a contrastive loss guided by the propensity."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
@@ -10,7 +8,7 @@ from torch.nn import functional
 
 from baselines.engine.batches import Batch, StackRows
 from baselines.engine.estimator import net_traits
-from baselines.engine.layers import Linear, pick_rows
+from baselines.engine.layers import Linear
 from baselines.engine.network import Outputs, Reader
 from baselines.engine.stack import Stack
 from baselines.nets.tarnet import TARNet, TwoHeadedNetwork, unit_rows
@@ -41,12 +39,13 @@ class CITENetwork(TwoHeadedNetwork):
     def loss(self, batch: Batch) -> Tensor:
         """The usual sum, with one pass through the trunk for the batch and its negatives."""
         x = torch.cat([self.inputs.forward(rows) for rows in (batch, self._negatives(batch))], 1)
-        anchors, negatives = self.represent(x).chunk(2, dim=1)
-        response_loss = self.response_loss(self.respond(anchors), batch)
-        return response_loss + self._contrast(anchors, negatives, batch)
+        hidden = self.represent(x)
+        outputs = self.respond(hidden[:, : batch.targets.shape[1]])
+        return self.response_loss(outputs, batch) + self._contrast(hidden, batch)
 
     def extra_loss(self, outputs: Outputs, batch: Batch, read: Reader) -> Tensor:
-        return self._contrast(outputs.hidden, self.represent(read(self._negatives(batch))), batch)
+        negatives = self.represent(read(self._negatives(batch)))
+        return self._contrast(torch.cat([outputs.hidden, negatives], dim=1), batch)
 
     def _negatives(self, batch: Batch) -> Batch:
         assert batch.source is not None
@@ -54,29 +53,28 @@ class CITENetwork(TwoHeadedNetwork):
         picks = self.stack.integers("negatives", self.negative_pool.shape[1], size)
         return batch.source.take(self.negative_pool.gather(1, picks))
 
-    def _contrast(self, anchors: Tensor, negatives: Tensor, batch: Batch) -> Tensor:
-        size = anchors.shape[1]
+    def _contrast(self, hidden: Tensor, batch: Batch) -> Tensor:
+        """`hidden` has the batch's rows, which are the anchors, and then as many negatives."""
+        size = batch.targets.shape[1]
         by_extremity = self.extremity.gather(1, batch.rows).argsort(dim=1, stable=True)
         picks = self.stack.integers("positives", max(1, size // 4), size)
-        positives = pick_rows(anchors, by_extremity.gather(1, picks))
-        return self.contrastive * contrastive_loss(*self.project((anchors, positives, negatives)))
+        hidden = hidden.view_as(hidden)
+        if hidden.requires_grad:
+            hidden.register_hook(Tensor.contiguous)  # a transposed gradient slows the whole trunk
+        expanded = torch.bmm(self.expand.weight.mT, hidden.mT)
+        places = by_extremity.gather(1, picks)[:, None].expand(-1, expanded.shape[1], -1)
+        groups = torch.cat([expanded, expanded.gather(2, places)], dim=2)
+        reduced = torch.bmm(self.reduce.weight.mT, _batch_norm(groups, size).relu_().flatten(2))
+        anchors, negatives, positives = _batch_norm(reduced, size).unbind(2)
+        return self.contrastive * contrastive_loss(anchors, positives, negatives)
 
-    def project(self, groups: Sequence[Tensor]) -> Sequence[Tensor]:
-        """Project equally many rows per group, each to (members, units, rows).
 
-        With rows last, batch norm by each member's and group's own statistics is one fused layer
-        norm. It runs in training only, so it keeps no statistics.
-        """
+def _batch_norm(x: Tensor, size: int) -> Tensor:
+    """Cut (members, units, rows) into groups of `size` rows, and standardise each by itself.
 
-        def layer(linear: Linear, x: Tensor) -> Tensor:
-            by_group = torch.bmm(linear.weight.mT, x).unflatten(2, (len(groups), -1))
-            return functional.layer_norm(by_group, by_group.shape[3:])
-
-        joined = torch.cat(list(groups), dim=1)
-        if joined.requires_grad:
-            joined.register_hook(Tensor.contiguous)  # a transposed gradient slows the whole trunk
-        hidden = layer(self.expand, joined.mT).relu_()
-        return layer(self.reduce, hidden.flatten(2)).unbind(2)
+    With rows last, that is one fused layer norm. It runs in training only, so keeps no statistics.
+    """
+    return functional.layer_norm(x.unflatten(2, (-1, size)), (size,))
 
 
 def contrastive_loss(anchors: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
