@@ -19,10 +19,11 @@ _MAX_FEATURES = 40
 _MAX_ROWS = 12_000
 _USEFUL_ROWS = 100_000
 _BATCH_ROWS = 768
-_ROUNDS, _REFIT_ROUNDS, _STEPS = 80, 28, 25
+_ROUNDS, _STEPS = 80, 25
 _RATE, _FRICTION = 0.04, 0.02
-_TOP_SPEED = 3.0
-"""In thermal standard deviations. The limit keeps a step that is too long from diverging."""
+_TOP_SPEED = 2.3
+"""In thermal standard deviations. The limit stops divergence and sheds the heat that batches add,
+so the draws follow the posterior only roughly."""
 _DRAWS = 10
 
 
@@ -39,8 +40,10 @@ class BayesianNet(Family):
     def fit(self, sample: Sample, rng: Generator, earlier: Sequence[Self] = ()) -> Self:
         sample = sample.at_most(_MAX_ROWS, rng)
         chains = [copy(chain) for fit in earlier for chain in fit.chains_]
-        self.chains_ = [chain.run(sample, rng, _REFIT_ROUNDS, search=0) for chain in chains] or [
-            Chain().start(sample, rng).run(sample, rng, _ROUNDS, search=_ROUNDS // 10)
+        # Few rows give a broad posterior, which is crossed sooner.
+        rounds = _ROUNDS if len(sample) > _BATCH_ROWS else 2 * _ROUNDS // 3
+        self.chains_ = [chain.run(sample, rng, rounds // 3, search=0) for chain in chains] or [
+            Chain().start(sample, rng).run(sample, rng, rounds, search=rounds // 10)
         ]
         return self
 

@@ -10,8 +10,6 @@ _BUMPS, _STEPS, _CORNERS = slice(0, 4), slice(4, 8), slice(8, UNITS)
 _CONSTANT, _INPUT, _FIRST, _SECOND, _OUTPUT = range(5)
 _TAILS = 0.5, 0.5, 3.0
 """Shapes of the priors on the scale of a block, a source and a unit. A half is the horseshoe."""
-_SPARING = 0.95
-"""Minibatches add heat, which would inflate the scales if the weights were taken at face value."""
 
 
 def shapes(width: int) -> list[tuple[int, int]]:
@@ -90,7 +88,7 @@ class Prior:
 
     def redraw(self, factors: list[Array], weights: Array, rng: Generator) -> list[Array]:
         """Take one Gibbs step in every factor, each of which is a ratio of two gamma variables."""
-        energy = _SPARING * (self.precision(factors) * weights**2)[self.learned] / 2
+        energy = (self.precision(factors) * weights**2)[self.learned] / 2
         drawn = []
         for factor, group, tail in zip(factors, self.groups, _TAILS, strict=True):
             rate = rng.gamma(2 * tail, size=len(factor)) / (1 + factor)

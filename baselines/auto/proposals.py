@@ -137,15 +137,16 @@ class Proposer:
         if not self.factors:
             return []
         parents = self._parents(active)
-        values = term_values(self.columns, self.treatment, parents)
-        weights = values**2 * precision
+        # A shortlist needs only single precision, which halves the time.
+        values = term_values(self.columns, self.treatment, parents, np.float32)
+        weights = values**2 * precision.astype(np.float32)
         totals = weights.sum(axis=1) + 1e-9
-        pulls = values * (residual * precision)
+        pulls = values * (residual * precision).astype(np.float32)
         pulls -= weights * (pulls.sum(axis=1) / totals)[:, None]
-        weights = weights.astype(np.float32).T
+        weights = weights.T
         squares = self.squares @ weights
         spreads = squares - (self.values @ weights) ** 2 / totals
-        gains = (self.values @ pulls.astype(np.float32).T) ** 2 / (spreads + 1e-3 * squares + 1e-6)
+        gains = (self.values @ pulls.T) ** 2 / (spreads + 1e-3 * squares + 1e-6)
         feature_costs = self._feature_costs(active)
         own = np.array([feature_costs[f[0]] + self._shape_cost(f) for f in self.factors])
         scores = gains / 2 - 0.5 * (own[:, None] + self.costs(parents, active))

@@ -49,14 +49,19 @@ def factor_values(columns: Array, factor: Factor) -> Array:
     return x > knot if kind == ABOVE else x <= knot
 
 
-def term_values(columns: Array, treatment: Array, terms: list[Term]) -> Array:
+def term_values(
+    columns: Array, treatment: Array, terms: list[Term], dtype: type = np.float64
+) -> Array:
     """Evaluate terms on (features, rows), giving (terms, rows)."""
-    arms = np.array([np.ones(len(treatment)), treatment, 1 - treatment])
-    values = np.empty((len(terms), len(treatment)))
+    arms: Array = np.array([np.ones(len(treatment)), treatment, 1 - treatment], dtype)
+    values: Array = np.empty((len(terms), len(treatment)), dtype)
+    known: dict[Factor, Array] = {}
     for row, (arm, factors) in zip(values, terms, strict=True):
         row[:] = arms[arm]
         for factor in factors:
-            row *= factor_values(columns, factor)
+            if factor not in known:
+                known[factor] = factor_values(columns, factor).astype(dtype, copy=False)
+            row *= known[factor]
     return values
 
 
