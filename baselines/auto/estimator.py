@@ -32,6 +32,7 @@ class Stack(UpliftEstimator):
 
     families: ClassVar[tuple[type[Family], ...]]
     components_: Components | None = None
+    """A saved model may have none."""
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
@@ -114,35 +115,49 @@ class AutoNoIndex(Stack):
 
 
 class SparseSplinesAlone(Stack):
+    """Short sums of products of hinges and steps, averaged over their posterior."""
+
     families = (SparseSplines,)
     traits = Traits(saveable=True, cost=1.0)
 
 
 class SingleIndexAlone(Stack):
+    """Each arm as a learned curve of one weighted sum."""
+
     families = (SingleIndex,)
     traits = Traits(saveable=True, cost=0.3)
 
 
 class RidgeSplinesAlone(Stack):
+    """Sparse splines on the features and on directions that a small net finds."""
+
     families = (RidgeSplines,)
     traits = Traits(saveable=True, cost=2.0)
 
 
 class LogSplinesAlone(Stack):
+    """Sparse splines with a log link, for counts and spending."""
+
     families = (LogSplines,)
     traits = Traits(saveable=True, cost=1.0)
 
 
 class BayesianNetAlone(Stack):
+    """A small net with horseshoe priors, averaged over its posterior."""
+
     families = (BayesianNet,)
     traits = Traits(saveable=True, cost=2.0)
 
 
 class GaussianProcessAlone(Stack):
+    """Low-rank Gaussian processes for the baseline and the effect."""
+
     families = (GaussianProcess,)
     traits = Traits(saveable=True, cost=1.0)
 
 
 class BoostedTreesAlone(Stack):
+    """An R-learner on LightGBM, stopped early."""
+
     families = (BoostedTrees,)
     traits = Traits(saveable=True, cost=0.3)

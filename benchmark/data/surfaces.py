@@ -1,42 +1,13 @@
 """Small simulated problems with a known effect, each hard in a different way."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from baselines.data import Array, UpliftData
+from baselines.data import UpliftData
 from baselines.errors import unknown_name
-
-
-@dataclass(frozen=True)
-class World:
-    """Features and the truth about each row, before anyone is treated."""
-
-    features: Array | pd.DataFrame
-    control: Array
-    effect: Array | float
-    propensity: Array | float
-    """One number is a trial, and methods are told it. One per row is confounding, and is hidden."""
-    noise: Array | None
-    """None makes the outcome binary, with the responses as its chances."""
-
-
-Surface = Callable[[Generator, int], World]
-
-
-def _sigmoid(values: Array) -> Array:
-    return 0.5 + 0.5 * np.tanh(values / 2)
-
-
-def _correlated(rng: Generator, rows: int, width: int, correlation: float) -> Array:
-    """Standard normal features, each correlated with the one before it."""
-    x = rng.normal(size=(rows, width))
-    for column in range(1, width):
-        x[:, column] = correlation * x[:, column - 1] + np.sqrt(1 - correlation**2) * x[:, column]
-    return x
+from benchmark.data.confirmation_surfaces import CONFIRMATION_SURFACES
+from benchmark.data.world import Surface, World, correlated, sigmoid
 
 
 def _no_effect(rng: Generator, rows: int) -> World:
@@ -50,22 +21,22 @@ def _constant_effect(rng: Generator, rows: int) -> World:
     """Nie and Wager's (2021) set-up C: a hard baseline, easy confounding, one effect for all."""
     x = rng.normal(size=(rows, 12))
     control = 2 * np.logaddexp(0, x[:, :3].sum(axis=1)) - 0.5
-    return World(x, control, 1.0, _sigmoid(-x[:, 1] - x[:, 2]), rng.normal(size=rows))
+    return World(x, control, 1.0, sigmoid(-x[:, 1] - x[:, 2]), rng.normal(size=rows))
 
 
 def _rare_outcome(rng: Generator, rows: int) -> World:
     """A trial in which about 4% of rows respond, and treatment moves the odds."""
-    x = _correlated(rng, rows, 12, 0.3)
+    x = correlated(rng, rows, 12, 0.3)
     logit = -4 + 0.8 * x[:, 0] - 0.5 * x[:, 3] + 0.4 * np.abs(x[:, 5])
     lift = 0.3 + 0.6 * x[:, 1] - 0.5 * (x[:, 3] > 0)
-    return World(x, _sigmoid(logit), _sigmoid(logit + lift) - _sigmoid(logit), 0.5, None)
+    return World(x, sigmoid(logit), sigmoid(logit + lift) - sigmoid(logit), 0.5, None)
 
 
 def _strong_confounding(rng: Generator, rows: int) -> World:
     """Rows that would do well anyway are far more often treated."""
     x = rng.uniform(size=(rows, 10))
     prognosis = np.sin(np.pi * x[:, 0] * x[:, 1]) + 2 * (x[:, 2] - 0.5) ** 2 + x[:, 3] + x[:, 4] / 2
-    chance = np.clip(_sigmoid(4 * (prognosis - 1.45)), 0.03, 0.97)
+    chance = np.clip(sigmoid(4 * (prognosis - 1.45)), 0.03, 0.97)
     return World(x, 3 * prognosis, x[:, 0] + x[:, 5] - 0.5, chance, rng.normal(size=rows))
 
 
@@ -87,10 +58,10 @@ def _smooth(rng: Generator, rows: int) -> World:
 
 def _sparse_linear(rng: Generator, rows: int) -> World:
     """Eight of 60 correlated features matter, all linearly."""
-    x = _correlated(rng, rows, 60, 0.5)
+    x = correlated(rng, rows, 60, 0.5)
     control = x[:, [0, 7, 19, 33, 48]] @ np.array([1.0, -0.8, 0.6, 0.4, -0.3])
     effect = 0.5 + x[:, [7, 12, 40, 55]] @ np.array([0.6, -0.5, 0.3, 0.2])
-    chance = _sigmoid(0.6 * x[:, 0] - 0.4 * x[:, 12])
+    chance = sigmoid(0.6 * x[:, 0] - 0.4 * x[:, 12])
     return World(x, control, effect, chance, rng.normal(size=rows))
 
 
@@ -123,25 +94,12 @@ def _customers(rng: Generator, rows: int) -> World:
     return World(frame, control, effect, 0.2, control * (rng.gamma(6, 1 / 6, rows) - 1))
 
 
-SURFACES: dict[str, Surface] = {
-    "no-effect": _no_effect,
-    "constant-effect": _constant_effect,
-    "rare-outcome": _rare_outcome,
-    "strong-confounding": _strong_confounding,
-    "steps": _steps,
-    "smooth": _smooth,
-    "sparse-linear": _sparse_linear,
-    "unrelated-arms": _unrelated_arms,
-    "customers": _customers,
-}
-
-
 def _checkerboard(rng: Generator, rows: int) -> World:
     """The effect flips with the signs of two features, neither of which matters alone."""
-    x = _correlated(rng, rows, 14, 0.2)
+    x = correlated(rng, rows, 14, 0.2)
     control = np.log1p(x[:, 0] ** 2) + np.minimum(x[:, 1], x[:, 2]) + 0.5 * x[:, 9]
     effect = 0.3 + 0.8 * np.sign(x[:, 4] * x[:, 11])
-    chance = _sigmoid(0.8 * x[:, 1] - 0.5 * np.abs(x[:, 4]))
+    chance = sigmoid(0.8 * x[:, 1] - 0.5 * np.abs(x[:, 4]))
     return World(x, control, effect, chance, rng.standard_t(5, size=rows))
 
 
@@ -150,7 +108,7 @@ def _ring(rng: Generator, rows: int) -> World:
     x = rng.normal(size=(rows, 9))
     radius = np.linalg.norm(x[:, :3], axis=1)
     control = x[:, 3] / (1 + x[:, 4] ** 2) + np.sqrt(np.abs(x[:, 5])) + 0.5 * radius
-    noise = (0.4 + _sigmoid(2 * x[:, 6])) * rng.normal(size=rows)
+    noise = (0.4 + sigmoid(2 * x[:, 6])) * rng.normal(size=rows)
     return World(x, control, 2 * np.exp(-2 * (radius - 1.5) ** 2) - 0.5, 0.4, noise)
 
 
@@ -160,10 +118,10 @@ def _counts(rng: Generator, rows: int) -> World:
     x = traits[:, np.arange(25) % 3] + 0.8 * rng.normal(size=(rows, 25))
     first, second, third = (x[:, start::3].mean(axis=1) for start in range(3))
     control = np.exp(0.8 + 0.4 * first - 0.3 * np.abs(second))
-    treated = control * (0.7 + _sigmoid(2 * third))
+    treated = control * (0.7 + sigmoid(2 * third))
     # Poisson-like: the variance equals the untreated mean, whichever arm the row joins.
     noise = rng.poisson(control) - control
-    return World(x, control, treated - control, _sigmoid(first - 0.5 * third), noise)
+    return World(x, control, treated - control, sigmoid(first - 0.5 * third), noise)
 
 
 def _churn(rng: Generator, rows: int) -> World:
@@ -175,8 +133,8 @@ def _churn(rng: Generator, rows: int) -> World:
     frame["plan"] = np.array(["basic", "family", "student", "premium"])[plan]
     logit = 0.6 - 0.5 * usage - 0.02 * months + 0.6 * complaints + 0.5 * (plan == 2)
     shift = np.where(usage < 0.8, 0.9, -1.3 * np.exp(-months / 30) - 0.5 * (complaints > 0))
-    control = _sigmoid(logit)
-    return World(frame, control, _sigmoid(logit + shift) - control, 0.15 + 0.7 * control, None)
+    control = sigmoid(logit)
+    return World(frame, control, sigmoid(logit + shift) - control, 0.15 + 0.7 * control, None)
 
 
 def _deep_rules(rng: Generator, rows: int) -> World:
@@ -188,14 +146,23 @@ def _deep_rules(rng: Generator, rows: int) -> World:
     return World(x, control, np.where(x[:, 0] < 0.45, left, right), 0.5, rng.normal(size=rows))
 
 
-CONFIRMATION_SURFACES: dict[str, Surface] = {
+SURFACES: dict[str, Surface] = {
+    "no-effect": _no_effect,
+    "constant-effect": _constant_effect,
+    "rare-outcome": _rare_outcome,
+    "strong-confounding": _strong_confounding,
+    "steps": _steps,
+    "smooth": _smooth,
+    "sparse-linear": _sparse_linear,
+    "unrelated-arms": _unrelated_arms,
+    "customers": _customers,
     "checkerboard": _checkerboard,
     "ring": _ring,
     "counts": _counts,
     "churn": _churn,
     "deep-rules": _deep_rules,
 }
-"""Written after `auto` was frozen. Tuning any method on these would spoil them."""
+"""`auto` was developed on these."""
 
 
 def draw_surface(name: str, rows: int, seed: int) -> UpliftData:
