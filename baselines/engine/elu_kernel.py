@@ -6,8 +6,8 @@ from numpy import float32
 from baselines.data import Array
 from baselines.engine.kernel import helper, kernel
 
-_SATURATED = float32(-18)
-"""Below this, eˣ − 1 is −1 in single precision."""
+_SATURATED = float32(18)
+"""Arguments are clipped here: past it, ELU and σ are flat in single precision."""
 _LOG_2 = float32(np.log(2))
 _TAYLOR = tuple(float32(1 / factorial) for factorial in (5040, 720, 120, 24, 6, 2, 1))
 
@@ -22,9 +22,9 @@ def expm1_near_zero(x: float32) -> float32:
 
 
 @helper(inline="always")
-def expm1_below_zero(x: float32) -> float32:
+def expm1(x: float32) -> float32:
     """With x = n·log 2 + r, eˣ − 1 = 2ⁿ·(eʳ − 1) + 2ⁿ − 1, and 2ⁿ is written as its bits."""
-    x = max(x, _SATURATED)
+    x = min(max(x, -_SATURATED), _SATURATED)
     doublings = np.rint(x * (float32(1) / _LOG_2))
     power = np.int32((np.int32(doublings) + 127) << 23).view(float32)
     return power * expm1_near_zero(x - doublings * _LOG_2) + (power - float32(1))
@@ -34,4 +34,4 @@ def expm1_below_zero(x: float32) -> float32:
 def elu_in_place(values: Array) -> None:
     for index in range(len(values)):
         x = values[index]
-        values[index] = expm1_below_zero(x) if x < 0 else x
+        values[index] = expm1(x) if x < 0 else x

@@ -1,166 +1,244 @@
-"""EFIN's softmax(σ(q·k))·v and its gradient, without storing a weight for every pair of tokens.
+"""EFIN's self-attention and its gradient, without storing anything per pair of tokens.
 
-Arrays are (members, 3, size, rows, tokens) for q, k and v, and (members, rows, tokens, size) for
-the result, with a size of at most 16. One row at a time is copied into zero-padded tiles that stay
-in the nearest cache.
+The arguments are those of `efin.gated_attention`, for at most 512 tokens of size at most 16. A few
+rows at a time are worked out in tiles, which stay in the nearest cache. A tile has 16 lines, and
+holds the rows side by side: each is padded to `width` tokens, and together they take up `span`.
 """
+
+from typing import Any
 
 import numpy as np
 from numpy import float32
 
 from baselines.data import Array
-from baselines.engine.elu_kernel import expm1_below_zero, expm1_near_zero
+from baselines.engine.elu_kernel import expm1, expm1_near_zero
 from baselines.engine.kernel import helper, kernel
 
-_BLOCK = 16
-_STRIDE = 128
-"""A tile is `_BLOCK` lines of this many queries, flat: constant offsets let loops vectorise."""
-_TOTALS, _ATTENDED, _MAPS = (f"float32[{axes * ':, '}::1]" for axes in (2, 3, 4))
+_LINES = 16
+_STRIDE = 528
+"""A tile is flat, with its lines this far apart: constant offsets let loops vectorise."""
+_SPAN = 128
+"""Rows share a tile up to this many tokens."""
+_QUERY, _KEY, _VALUE, _UNIT, _WEIGHT, _CENTRED, _PAIRS, _REAL = range(8)
+_AXES_3, _AXES_4 = "float32[:, :, ::1]", "float32[:, :, :, ::1]"
+_INPUTS = f"{_AXES_4}, {_AXES_3}, {_AXES_3}"
 
 
 @helper
-def _tile() -> Array:
+def _tiles(count: int) -> Array:
     """Zeros that start on a cache line."""
-    cells = _BLOCK * _STRIDE
+    cells = count * _LINES * _STRIDE
     room = np.zeros(cells + 16, float32)
     start = -(room.ctypes.data // 4) % 16
-    return room[start : start + cells]
+    return room[start : start + cells].reshape(count, -1)
 
 
 @helper
-def _add_product(out: Array, left: Array, right: Array, width: int) -> None:
-    """out += left·right, for a square `left`."""
-    for line in range(_BLOCK):
-        target, scalars = out[line * _STRIDE :], left[line]
-        for query in range(width):
-            total = target[query]
-            for inner in range(_BLOCK):
-                total += scalars[inner] * right[inner * _STRIDE + query]
-            target[query] = total
+def _clear(tile: Array, span: int) -> None:
+    for line in range(_LINES):
+        cells = tile[line * _STRIDE :]
+        for token in range(span):
+            cells[token] = 0
+
+
+def _multiplier(line_step: int, inner_step: int) -> Any:
+    def add_product(out: Array, square: Array, right: Array, width: int, span: int) -> None:
+        # Two lines by half of the inner ones fill the registers, and share their loads.
+        for start in range(0, span, width):
+            for half in range(0, _LINES, _LINES // 2):
+                source = right[start + half * _STRIDE :]
+                for line in range(0, _LINES, 2):
+                    target = out[start + line * _STRIDE :]
+                    scalars = square[start + line * line_step + half * inner_step :]
+                    for token in range(width):
+                        upper, lower = target[token], target[_STRIDE + token]
+                        for inner in range(_LINES // 2):
+                            value = source[inner * _STRIDE + token]
+                            upper += scalars[inner * inner_step] * value
+                            lower += scalars[inner * inner_step + line_step] * value
+                        target[token], target[_STRIDE + token] = upper, lower
+
+    return helper(add_product)
+
+
+_add_product, _add_transposed = _multiplier(_STRIDE, 1), _multiplier(1, _STRIDE)
+"""For each row, out += square·right, and out += squareᵀ·right."""
 
 
 @helper(fastmath={"contract", "reassoc"})
-def _add_inner_products(out: Array, left: Array, right: Array, width: int) -> None:
-    """out += left·rightᵀ, for a square `out`."""
-    for line in range(_BLOCK):
-        source = left[line * _STRIDE :]
-        for inner in range(0, _BLOCK, 4):
-            four = right[inner * _STRIDE :]
-            a = b = c = d = float32(0)
-            for query in range(width):
-                a += source[query] * four[query]
-                b += source[query] * four[_STRIDE + query]
-                c += source[query] * four[2 * _STRIDE + query]
-                d += source[query] * four[3 * _STRIDE + query]
-            for offset, total in enumerate((a, b, c, d)):
-                out[line, inner + offset] += total
+def _add_inner_products(square: Array, left: Array, right: Array, width: int, span: int) -> None:
+    """For each row, square += left·rightᵀ."""
+    for start in range(0, span, width):
+        for line in range(start, start + _LINES * _STRIDE, _STRIDE):
+            source, target = left[line:], square[line:]
+            for inner in range(0, _LINES, 4):
+                four = right[start + inner * _STRIDE :]
+                a = b = c = d = float32(0)
+                for token in range(width):
+                    a += source[token] * four[token]
+                    b += source[token] * four[_STRIDE + token]
+                    c += source[token] * four[2 * _STRIDE + token]
+                    d += source[token] * four[3 * _STRIDE + token]
+                for offset, total in enumerate((a, b, c, d)):
+                    target[inner + offset] += total
 
 
 @helper
-def _load(tile: Array, source: Array, row: int, start: int, count: int) -> None:
-    tile[:] = 0
-    for line in range(len(source)):
-        target, values = tile[line * _STRIDE :], source[line, row, start:]
-        for query in range(count):
-            target[query] = values[query]
+def _exchange(tile: Array, rows: Array, width: int, into_tile: bool) -> None:
+    """Copy (rows, size, tokens) into a tile or out of it."""
+    for row, line in np.ndindex(rows.shape[:2]):
+        inside, outside = tile[row * width + line * _STRIDE :], rows[row, line]
+        target, source = (inside, outside) if into_tile else (outside, inside)
+        for token in range(len(outside)):
+            target[token] = source[token]
 
 
 @helper
-def _weigh(weights: Array, centred: Array, keys: Array, queries: Array, width: int) -> None:
-    """Write σ − ½ of a block of keys against the queries, and its exponential."""
-    centred[:] = 0
-    _add_product(centred, keys, queries, width)
-    for line in range(_BLOCK):
-        cells, out = centred[line * _STRIDE :], weights[line * _STRIDE :]
-        for query in range(width):
-            affinity = cells[query]
-            excess = float32(1) / (float32(2) + expm1_below_zero(-abs(affinity))) - float32(0.5)
-            cells[query] = excess if affinity > 0 else -excess
-        for query in range(width):
+def _start_member(weight: Array, tokens: int) -> tuple[Array, int]:
+    """Return tiles that hold the maps' weights and mark the real tokens, and the padded width."""
+    tiles, size, width = _tiles(8), len(weight), tokens + -tokens % _LINES
+    for line, kind, output in np.ndindex(size, 3, size):
+        tiles[_WEIGHT, line * _STRIDE + kind * _LINES + output] = weight[line, kind * size + output]
+    for token in range(_STRIDE):
+        tiles[_REAL, token] = token % width < tokens
+    return tiles, width
+
+
+@helper
+def _map_tokens(tiles: Array, unit: Array, bias: Array, width: int) -> int:
+    """Write the queries, keys and values of these rows, and return their span."""
+    size, span, real = unit.shape[1], len(unit) * width, tiles[_REAL]
+    _exchange(tiles[_UNIT], unit, width, True)
+    for kind in (_QUERY, _KEY, _VALUE):
+        for line in range(size):
+            target, start = tiles[kind, line * _STRIDE :], bias[kind * size + line]
+            for token in range(span):
+                target[token] = start * real[token]
+        _add_transposed(tiles[kind], tiles[_WEIGHT, kind * _LINES :], tiles[_UNIT], span, span)
+    return span
+
+
+@helper
+def _weigh_pairs(tiles: Array, first_key: int, width: int, span: int) -> None:
+    """Write σ − ½ of a block of keys against every query, and its exponential."""
+    _clear(tiles[_CENTRED], span)
+    _add_transposed(tiles[_CENTRED], tiles[_KEY, first_key:], tiles[_QUERY], width, span)
+    for line in range(_LINES):
+        cells = tiles[_CENTRED, line * _STRIDE :]
+        for query in range(span):
+            cells[query] = float32(0.5) - float32(1) / (float32(2) + expm1(cells[query]))
+    for line in range(_LINES):
+        cells, out = tiles[_CENTRED, line * _STRIDE :], tiles[_PAIRS, line * _STRIDE :]
+        for query in range(span):
             out[query] = float32(1) + expm1_near_zero(cells[query])
 
 
 @helper
-def _copy_tokens(by_token: Array, by_size: Array, source: Array, row: int) -> None:
-    """Cut a row's tokens into square blocks, both ways round."""
-    for line in range(len(source)):
-        for token in range(source.shape[2]):
-            by_token[token >> 4, token & 15, line] = source[line, row, token]
-            by_size[token >> 4, line, token & 15] = source[line, row, token]
+def _divide(tile: Array, total: Array, span: int) -> None:
+    for line in range(_LINES):
+        cells = tile[line * _STRIDE :]
+        for query in range(span):
+            cells[query] /= total[query]
 
 
-@kernel(f"void({_MAPS}, {_ATTENDED}, {_TOTALS})")
-def attend(maps: Array, out: Array, totals: Array) -> None:
-    """Write the attended values, and each query's total weight."""
-    members, _, size, rows, tokens = maps.shape
-    queries, centred, weights, sums, total = _tile(), _tile(), _tile(), _tile(), _tile()
-    blocks = np.zeros((4, -(-tokens // _BLOCK), _BLOCK, _BLOCK), float32)
-    keys, values = blocks[0], blocks[3]
-    for member, row in np.ndindex(members, rows):
-        _copy_tokens(keys, blocks[1], maps[member, 1], row)
-        _copy_tokens(blocks[2], values, maps[member, 2], row)
-        for start in range(0, tokens, _STRIDE):
-            count = min(_STRIDE, tokens - start)
-            width = count + -count % _BLOCK
-            _load(queries, maps[member, 0], row, start, count)
-            sums[:], total[:width] = 0, 0
-            for block in range(len(keys)):
-                _weigh(weights, centred, keys[block], queries, width)
-                _add_product(sums, values[block], weights, width)
-                for key in range(min(_BLOCK, tokens - block * _BLOCK)):
-                    real = weights[key * _STRIDE :]
-                    for query in range(width):
-                        total[query] += real[query]
-            for query in range(count):
-                totals[member, row, start + query] = total[query]
-                target, scale = out[member, row, start + query], float32(1) / total[query]
-                for line in range(size):
-                    target[line] = sums[line * _STRIDE + query] * scale
+@kernel(f"void({_INPUTS}, {_AXES_4}, {_AXES_4})")
+def attend(unit: Array, weight: Array, bias: Array, out: Array, totals: Array) -> None:
+    """Write the attended values, and each query's total over its pairs."""
+    members, rows, _, tokens = unit.shape
+    sums, total = _tiles(1)[0], _tiles(1)[0]
+    for member in range(members):
+        tiles, width = _start_member(weight[member], tokens)
+        group = max(1, _SPAN // width)
+        for row in range(0, rows, group):
+            some = slice(row, row + group)
+            span = _map_tokens(tiles, unit[member, some], bias[member, 0], width)
+            _clear(sums, span)
+            total[:span] = 0
+            for first in range(0, tokens, _LINES):
+                _weigh_pairs(tiles, first, width, span)
+                _add_product(sums, tiles[_VALUE, first:], tiles[_PAIRS], width, span)
+                for key in range(min(_LINES, tokens - first)):
+                    pairs = tiles[_PAIRS, key * _STRIDE :]
+                    for query in range(span):
+                        total[query] += pairs[query]
+            _divide(sums, total, span)
+            _exchange(sums, out[member, some], width, False)
+            _exchange(total, totals[member, some], width, False)
 
 
-@kernel(f"void({_MAPS}, {_ATTENDED}, {_TOTALS}, {_ATTENDED}, {_MAPS})")
-def attend_backward(maps: Array, out: Array, totals: Array, gradient: Array, result: Array) -> None:
-    """Write the gradient of `maps` into `result`, working the weights out again."""
-    members, _, size, rows, tokens = maps.shape
-    queries, centred, weights = _tile(), _tile(), _tile()
-    pulls, slopes, of_queries, mean_pull = _tile(), _tile(), _tile(), _tile()
-    blocks = np.zeros((6, -(-tokens // _BLOCK), _BLOCK, _BLOCK), float32)
-    keys, keys_by_size, values = blocks[0], blocks[1], blocks[2]
-    of_keys, of_values = blocks[4], blocks[5]
-    for member, row in np.ndindex(members, rows):
-        _copy_tokens(keys, keys_by_size, maps[member, 1], row)
-        _copy_tokens(values, blocks[3], maps[member, 2], row)
-        blocks[4:] = 0
-        for start in range(0, tokens, _STRIDE):
-            count = min(_STRIDE, tokens - start)
-            width = count + -count % _BLOCK
-            _load(queries, maps[member, 0], row, start, count)
-            pulls[:], of_queries[:], mean_pull[:width] = 0, 0, 0
-            for query in range(count):
-                place = member, row, start + query
-                given, attended, scale = gradient[place], out[place], float32(1) / totals[place]
-                mean = float32(0)
-                for line in range(size):
-                    pulls[line * _STRIDE + query] = given[line] * scale
-                    mean += given[line] * attended[line]
-                mean_pull[query] = mean * scale
-            for block in range(len(keys)):
-                _weigh(weights, centred, keys[block], queries, width)
-                slopes[:] = 0
-                _add_product(slopes, values[block], pulls, width)
-                for key in range(0, _BLOCK * _STRIDE, _STRIDE):
-                    slope, weight, excess = slopes[key:], weights[key:], centred[key:]
-                    for query in range(width):
-                        bend = float32(0.25) - excess[query] * excess[query]  # σ(1 − σ)
-                        slope[query] = (slope[query] - mean_pull[query]) * weight[query] * bend
-                _add_product(of_queries, keys_by_size[block], slopes, width)
-                _add_inner_products(of_keys[block], slopes, queries, width)
-                _add_inner_products(of_values[block], weights, pulls, width)
+@helper
+def _pull_on_maps(
+    tiles: Array, slopes: Array, pulls: Array, out: Array, width: int, span: int
+) -> None:
+    """From the pulls on the weighted sums, write the slopes in the queries, keys and values."""
+    mean = slopes[_CENTRED]
+    mean[:span] = 0
+    for line in range(0, _LINES * _STRIDE, _STRIDE):
+        pull, value = pulls[line:], out[line:]
+        for query in range(span):
+            mean[query] += pull[query] * value[query]
+    for kind in (_QUERY, _KEY, _VALUE):
+        _clear(slopes[kind], span)
+    for first in range(0, width, _LINES):
+        _weigh_pairs(tiles, first, width, span)
+        _clear(slopes[_PAIRS], span)
+        _add_transposed(slopes[_PAIRS], tiles[_VALUE, first:], pulls, width, span)
+        for key in range(0, _LINES * _STRIDE, _STRIDE):
+            slope, pairs, excess = slopes[_PAIRS, key:], tiles[_PAIRS, key:], tiles[_CENTRED, key:]
+            for query in range(span):
+                bend = float32(0.25) - excess[query] * excess[query]  # σ(1 − σ)
+                slope[query] = (slope[query] - mean[query]) * pairs[query] * bend
+        _add_product(slopes[_QUERY], tiles[_KEY, first:], slopes[_PAIRS], width, span)
+        _add_inner_products(slopes[_KEY, first:], tiles[_QUERY], slopes[_PAIRS], width, span)
+        _add_inner_products(slopes[_VALUE, first:], pulls, tiles[_PAIRS], width, span)
+
+
+@helper
+def _pull_on_tokens(tiles: Array, slopes: Array, summed: Array, span: int) -> None:
+    """Write the slopes in the tokens, and add to those in the weights and to their `summed` own."""
+    _clear(slopes[_UNIT], span)
+    for kind in (_QUERY, _KEY, _VALUE):
+        square = kind * _LINES
+        _add_product(slopes[_UNIT], tiles[_WEIGHT, square:], slopes[kind], span, span)
+        _add_inner_products(slopes[_WEIGHT, square:], tiles[_UNIT], slopes[kind], span, span)
+        for line in range(0, _LINES * _STRIDE, _STRIDE):
+            target, source, real = summed[kind, line:], slopes[kind, line:], tiles[_REAL]
+            for token in range(span):
+                target[token] += source[token] * real[token]
+
+
+@kernel(f"void({_INPUTS}, {_AXES_4}, {_AXES_4}, {_AXES_4}, {_INPUTS})")
+def attend_backward(
+    unit: Array,
+    weight: Array,
+    bias: Array,
+    out: Array,
+    totals: Array,
+    gradient: Array,
+    of_unit: Array,
+    of_weight: Array,
+    of_bias: Array,
+) -> None:
+    """Write the three inputs' gradients, working the pairs out again."""
+    members, rows, size, tokens = unit.shape
+    for member in range(members):
+        tiles, width = _start_member(weight[member], tokens)
+        slopes, summed, given = _tiles(7), _tiles(3), _tiles(3)
+        pulls, attended, total = given[0], given[1], given[2]
+        total[:_STRIDE] = 1
+        group = max(1, _SPAN // width)
+        for row in range(0, rows, group):
+            some = slice(row, row + group)
+            span = _map_tokens(tiles, unit[member, some], bias[member, 0], width)
+            for tile, values in ((pulls, gradient), (attended, out), (total, totals)):
+                _exchange(tile, values[member, some], width, True)
+            _divide(pulls, total, span)
+            _pull_on_maps(tiles, slopes, pulls, attended, width, span)
+            _pull_on_tokens(tiles, slopes, summed, span)
+            _exchange(slopes[_UNIT], of_unit[member, some], width, False)
+        for kind, output in np.ndindex(3, size):
+            column = kind * size + output
+            of_bias[member, 0, column] = summed[kind, output * _STRIDE :][: group * width].sum()
             for line in range(size):
-                target, source = result[member, 0, line, row, start:], of_queries[line * _STRIDE :]
-                for query in range(count):
-                    target[query] = source[query]
-        for line in range(size):
-            for token in range(tokens):
-                result[member, 1, line, row, token] = of_keys[token >> 4, token & 15, line]
-                result[member, 2, line, row, token] = of_values[token >> 4, token & 15, line]
+                place = line * _STRIDE + kind * _LINES + output
+                of_weight[member, line, column] = slopes[_WEIGHT, place]

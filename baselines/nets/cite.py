@@ -31,7 +31,8 @@ class CITENetwork(TwoHeadedNetwork):
 
     def prepare(self, train: StackRows) -> None:
         logits = _propensity_logits(train, self.stack)
-        self.constant("extremity", logits.abs())
+        # As ranks, so that there are no ties to break.
+        self.constant("extremity", logits.abs().argsort(dim=1, stable=True).argsort(dim=1))
         size = min(self.stack.estimators[0].rows_per_batch(train.count), train.count // 2)
         order = logits.argsort(dim=1, stable=True)
         self.constant("negative_pool", torch.cat([order[:, :size], order[:, -size:]], dim=1))
@@ -56,13 +57,14 @@ class CITENetwork(TwoHeadedNetwork):
     def _contrast(self, hidden: Tensor, batch: Batch) -> Tensor:
         """`hidden` has the batch's rows, which are the anchors, and then as many negatives."""
         size = batch.targets.shape[1]
-        by_extremity = self.extremity.gather(1, batch.rows).argsort(dim=1, stable=True)
-        picks = self.stack.integers("positives", max(1, size // 4), size)
+        quarter = max(1, size // 4)
+        _, central = self.extremity.gather(1, batch.rows).topk(quarter, largest=False)
+        picks = self.stack.integers("positives", quarter, size)
         hidden = hidden.view_as(hidden)
         if hidden.requires_grad:
             hidden.register_hook(Tensor.contiguous)  # a transposed gradient slows the whole trunk
         expanded = torch.bmm(self.expand.weight.mT, hidden.mT)
-        places = by_extremity.gather(1, picks)[:, None].expand(-1, expanded.shape[1], -1)
+        places = central.gather(1, picks)[:, None].expand(-1, expanded.shape[1], -1)
         groups = torch.cat([expanded, expanded.gather(2, places)], dim=2)
         reduced = torch.bmm(self.reduce.weight.mT, _batch_norm(groups, size).relu_().flatten(2))
         anchors, negatives, positives = _batch_norm(reduced, size).unbind(2)

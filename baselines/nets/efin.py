@@ -9,13 +9,12 @@ from torch.autograd.function import once_differentiable
 from baselines.engine.batches import Batch
 from baselines.engine.compiled import arrays, suits_a_kernel
 from baselines.engine.estimator import NetEstimator, net_traits
-from baselines.engine.layers import MLP, Head, Linear, Output
+from baselines.engine.layers import MLP, Head, Linear, Output, elu_
 from baselines.engine.network import Network, Outputs, Reader, log_loss
 from baselines.engine.stack import Stack
 
 _PAIRS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 28}
-_KERNEL_MOST_SIZE = 16
-_KERNEL_LEAST_TOKENS = 48
+_KERNEL_MOST_SIZE, _KERNEL_MOST_TOKENS = 16, 512
 
 
 class EFINetwork(Network):
@@ -29,14 +28,14 @@ class EFINetwork(Network):
         narrowing = [width, max(1, width // 2), max(1, width // 4)]
         self.vectors = nn.Parameter(stack.normal("weights", 1, tokens, size))
         self.query, self.key, self.value = (Linear(stack, size, size) for _ in range(3))
-        self.control = Head(stack, tokens * size, narrowing)
+        self.control: Any = Head(stack, tokens * size, narrowing)
         self.gate, self.attention = Linear(stack, size, size), Output(stack, size)
         self.uplift_body = MLP(stack, size, narrowing)
         self.uplift, self.assignment = (Output(stack, narrowing[-1]) for _ in range(2))
 
     def forward(self, x: Tensor) -> Outputs:
         vectors = self.vectors[:, 0]
-        control = self.control.forward(self._self_attention(x).flatten(2))
+        control = self._control_response(self._self_attention(x))
         # The gate is linear in a token, so it maps each column's vector once, not each row's token.
         assert self.gate.bias is not None
         gates = torch.addcmul(
@@ -48,51 +47,67 @@ class EFINetwork(Network):
         return Outputs(control, control.detach() + self.uplift.forward(hidden), hidden)
 
     def _self_attention(self, x: Tensor) -> Tensor:
-        """Return (members, rows, tokens, size). Until then tokens are last, which vectorises."""
+        """Return (members, rows, size, tokens). With tokens last, every step vectorises."""
         vectors, size = self.vectors[:, 0].mT.contiguous(), self.settings.token_width
-        scales = (torch.bmm(vectors * vectors, (x * x).mT) + 1e-6).rsqrt()
-        unit = x[:, None] * vectors[:, :, None] * scales[..., None]
+        scales = (torch.bmm(x * x, (vectors * vectors).mT) + 1e-6).rsqrt()
+        unit = x[:, :, None] * vectors[:, None] * scales[..., None]
         layers: Any = self.query, self.key, self.value
         query, key, value = layers
         weight = torch.cat([query.weight / size**0.5, key.weight, value.weight], dim=2)
         bias = torch.cat([query.bias / size**0.5, key.bias, value.bias], dim=2)
-        maps = torch.baddbmm(bias.mT, weight.mT, unit.flatten(2))
-        return gated_attention(maps.view(len(x), 3, *unit.shape[1:]))
+        return gated_attention(unit, weight, bias)
+
+    def _control_response(self, attended: Tensor) -> Tensor:
+        """The head reads token after token, and its weights are fewer to reorder than the rows."""
+        first, *rest = self.control.body.layers
+        by_size = first.weight.unflatten(1, (-1, attended.shape[2])).transpose(1, 2).flatten(1, 2)
+        hidden = elu_(torch.baddbmm(first.bias, attended.flatten(2), by_size))
+        for layer in rest:
+            hidden = elu_(layer.forward(hidden))
+        return self.control.output.forward(hidden)
 
     def extra_loss(self, outputs: Outputs, batch: Batch, read: Reader) -> Tensor:
         """The intervention constraint: the uplift's features are trained on the inverted arm."""
         return log_loss(self.assignment(outputs.hidden), 1 - batch.treatment).mean(1)
 
 
-def gated_attention(maps: Tensor) -> Tensor:
-    """softmax(σ(q·k))·v, for q, k and v given as (members, 3, size, rows, tokens)."""
-    members, _, size, _, tokens = maps.shape
-    if suits_a_kernel(maps) and size <= _KERNEL_MOST_SIZE and tokens >= _KERNEL_LEAST_TOKENS:
-        return _CompiledAttention.apply(maps)
-    rows = max(1, _PAIRS_AT_ONCE[maps.device.type] // (members * tokens**2))
-    pieces = (piece.permute(1, 0, 3, 4, 2) for piece in maps.split(rows, dim=3))
-    return torch.cat([(q @ k.mT).sigmoid().softmax(3) @ v for q, k, v in pieces], dim=1)
+def gated_attention(unit: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """softmax(σ(q·k))·v, where [q, k, v] = unitᵀ·weight + bias.
+
+    `unit` and the result are (members, rows, size, tokens).
+    """
+    members, _, size, tokens = unit.shape
+    if suits_a_kernel(unit) and size <= _KERNEL_MOST_SIZE and tokens <= _KERNEL_MOST_TOKENS:
+        return _CompiledAttention.apply(unit, weight, bias)
+    attended = []
+    for piece in unit.mT.split(
+        max(1, _PAIRS_AT_ONCE[unit.device.type] // (members * tokens**2)), 1
+    ):
+        maps = torch.baddbmm(bias, piece.flatten(1, 2), weight)
+        query, key, value = maps.view(members, -1, tokens, 3, size).unbind(3)
+        attended.append((query @ key.mT).sigmoid().softmax(3) @ value)
+    return torch.cat([piece.mT for piece in attended], dim=1)
 
 
 class _CompiledAttention(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, maps: Tensor) -> Tensor:
+    def forward(context: Any, unit: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         from baselines.nets.attention_kernel import attend
 
-        members, _, size, rows, tokens = maps.shape
-        out, totals = torch.empty(members, rows, tokens, size), torch.empty(members, rows, tokens)
-        attend(*arrays(maps, out, totals))
-        context.save_for_backward(maps, out, totals)
+        out = torch.empty(unit.shape)
+        saved = unit, weight, bias, out, torch.empty(unit[:, :, :1].shape)
+        attend(*arrays(*saved))
+        context.save_for_backward(*saved)
         return out
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> Tensor:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, ...]:
         from baselines.nets.attention_kernel import attend_backward
 
-        result = torch.empty(context.saved_tensors[0].shape)
-        attend_backward(*arrays(*context.saved_tensors, gradient, result))
-        return result
+        results = tuple(torch.empty(tensor.shape) for tensor in context.saved_tensors[:3])
+        attend_backward(*arrays(*context.saved_tensors, gradient, *results))
+        return results
 
 
 class EFIN(NetEstimator):

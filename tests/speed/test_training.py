@@ -150,7 +150,8 @@ def test_every_net_is_twice_as_fast_as_its_fastest_peer(benchmark, name, size):
 
 @pytest.mark.parametrize("name", PLAIN_NETS)
 def test_the_plain_peers_have_our_weights_and_our_accuracy(name):
-    pairs, errors = trials("ihdp", 10), []
+    pairs, errors = trials("ihdp", 40), []
+    torch.manual_seed(0)
     for ours, (train, held) in zip(stacked(name, pairs, 30, 128), pairs, strict=True):
         plain = fit_plain_net(name, train, held, 30, 128).eval()
         assert sum(map(torch.numel, plain.parameters())) == sum(

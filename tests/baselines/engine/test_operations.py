@@ -8,7 +8,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from torch.nn import functional
 from torch.testing import assert_close
@@ -53,14 +53,18 @@ def test_elu_passes_on_what_a_diverging_net_gives_it():
 
 
 @pytest.mark.parametrize("compiled", [True, False])
-@given(st.integers(1, 20), st.integers(40, 270), st.sampled_from([0.1, 1, 5]))
+@example(16, 512, 1)
+@example(16, 513, 1)
+@given(st.integers(1, 20), st.integers(10, 140), st.sampled_from([0.1, 1, 3]))
 def test_attention(compiled, size, tokens, scale):
-    maps = normal(2, 3, size, 3, tokens, seed=tokens, scale=scale)
+    unit = normal(2, 3, size, tokens, seed=tokens, scale=scale)
+    weight, bias = normal(2, size, 3 * size, seed=1, scale=0.3), normal(2, 1, 3 * size, seed=2)
     with patch("baselines.engine.compiled.HAS_NUMBA", compiled):
-        ours = gated_attention(maps)
-    weights = torch.einsum("msri,msrj->mrij", maps[:, 0], maps[:, 1]).sigmoid().softmax(3)
-    literal = torch.einsum("mrij,msrj->mris", weights, maps[:, 2])
-    assert_same_values_and_gradients(ours, literal, maps, atol=2e-5 * scale**2)
+        ours = gated_attention(unit, weight, bias)
+    maps = torch.einsum("mrst,mso->mrto", unit.double(), weight.double()) + bias[:, None]
+    query, key, value = maps.chunk(3, dim=3)
+    literal = (query @ key.mT).sigmoid().softmax(3) @ value
+    assert_same_values_and_gradients(ours, literal.float().mT, (unit, weight, bias), atol=2e-4)
 
 
 def test_unit_rows():
