@@ -145,7 +145,8 @@ def test_every_net_is_twice_as_fast_as_its_fastest_peer(benchmark, name, size):
     else:
         peers["own_module"] = own_module
     ours = partial(stacked, name, pairs, epochs, batch_size)
-    assert speed_up(benchmark, ours, peers, peer_rounds=2 if name in PLAIN_NETS else 1) >= 2
+    # The heavy nets are close to the target, so both sides get more rounds.
+    assert speed_up(benchmark, ours, peers, *((5, 5) if name in PLAIN_NETS else (2, 1))) >= 2
 
 
 @pytest.mark.parametrize("name", PLAIN_NETS)
