@@ -61,10 +61,6 @@ def traits_of(method: object) -> Traits:
     return traits
 
 
-def is_built_in(cls: type) -> bool:
-    return cls.__module__.partition(".")[0] in ("baselines", "ruad")
-
-
 def check_outcome_kind(traits: Traits, data: UpliftData) -> None:
     if data.outcome_kind not in traits.outcomes:
         raise InputError(f"This method does not take a {data.outcome_kind} outcome.")
@@ -165,4 +161,5 @@ class DeclarativeEstimator(UpliftEstimator):
     @classmethod
     def _least(cls, whole: bool, default: object) -> float:
         """Every number of a built-in method is a size or a weight; a plug-in's may be anything."""
-        return int(whole and default != 0) if is_built_in(cls) else -inf
+        built_in = cls.__module__.partition(".")[0] in ("baselines", "ruad")
+        return int(whole and default != 0) if built_in else -inf

@@ -21,7 +21,7 @@ class RUADNetwork(Network):
         self.masker = None
         if self.settings.mask:
             self.masker = Masker(stack, self.inputs.width, self.settings.kappa, self.settings.zeta)
-        self._attacks = bool(self.beta.any())
+        self._attacks = any(estimator.beta for estimator in stack.estimators)
 
     def make_inputs(self) -> Inputs:
         # The base is built first, so that it starts from the weights it would have alone.

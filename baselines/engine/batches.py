@@ -83,20 +83,18 @@ class StackRows:
             self,
         )
 
-    def shuffled_rows(self, batch_size: int) -> Sequence[Tensor]:
+    def shuffled(self, batch_size: int) -> Iterator[Batch]:
         """One epoch. Full batches suit vector units; the last two even out, so none is tiny."""
         orders = np.stack([rng.permutation(self.count) for rng in self._stack.streams("order")])
         starts = list(range(batch_size, self.count, batch_size))
         if starts and self.count - starts[-1] < batch_size // 2:
             starts[-1] = (starts[-1] - batch_size + self.count) // 2
-        return torch.from_numpy(orders).to(self._stack.device).tensor_split(starts, dim=1)
-
-    def ordered_rows(self, batch_size: int) -> Sequence[Tensor]:
-        rows = torch.arange(self.count, device=self._stack.device)
-        return rows.expand(len(self._stack.active), -1).split(batch_size, dim=1)
+        rows = torch.from_numpy(orders).to(self._stack.device)
+        return map(self.take, rows.tensor_split(starts, dim=1))
 
     def in_order(self, batch_size: int) -> Iterator[Batch]:
-        return map(self.take, self.ordered_rows(batch_size))
+        rows = torch.arange(self.count, device=self._stack.device)
+        return map(self.take, rows.expand(len(self._stack.active), -1).split(batch_size, dim=1))
 
     def _resident(self, arrays: list[Array], copy: bool = False) -> Tensor:
         joined = np.concatenate(arrays) if copy or len(arrays) > 1 else arrays[0]

@@ -27,8 +27,6 @@ from baselines.errors import InputError, unknown_name
 # Weights × batch rows in one step. Past this a CPU gains nothing from more members.
 _CPU_STEP_WORK = 30_000_000
 _GPU_BYTES_PER_CELL = 256
-_GPU_PREDICTION_ROWS = 2000
-"""Fewer rows are predicted sooner on the CPU."""
 
 
 def net_traits(cost: float, max_rows: int | None = None, kernels: Sequence[str] = ()) -> Traits:
@@ -142,8 +140,9 @@ class NetEstimator(DeclarativeEstimator, ResponseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "weights_")
 
-    def fitted_network(self, device: str = "cpu") -> Network:
-        """Rebuild the net from `weights_`."""
+    def fitted_network(self) -> Network:
+        """Rebuild the net from `weights_`, on the CPU where its own device is absent."""
+        device = self.device if torch.cuda.is_available() else "cpu"
         network = self.network(Stack([self], self.layout_, device))
         for name, parameter in network.named_parameters():
             parameter.data = torch.tensor(self.weights_[name], device=device)[None]
@@ -160,8 +159,7 @@ class NetEstimator(DeclarativeEstimator, ResponseEstimator):
         return [Batch(*piece) for piece in zip(*pieces, strict=True)]
 
     def _responses(self, features: pd.DataFrame) -> Array:
-        own_device = len(features) >= _GPU_PREDICTION_ROWS and torch.cuda.is_available()
-        network = self.fitted_network(self.device if own_device else "cpu")
+        network = self.fitted_network()
         with torch.no_grad():
             pairs = [torch.cat(network.predict(b)[:2]) for b in self.batches(network, features)]
         responses = torch.cat(pairs, dim=1).T.cpu().numpy().astype(np.float64)

@@ -2,8 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, fields
 from types import SimpleNamespace
@@ -34,20 +33,6 @@ class Layout:
         return self.numeric + len(self.level_counts)
 
 
-@dataclass(frozen=True)
-class Draw:
-    """Random numbers on the device, and how to draw the next ones."""
-
-    values: Tensor
-    sample: Callable[[], Array]
-
-
-@dataclass
-class _DrawLog:
-    noted: list[Draw] | None = None
-    reused: Iterator[Draw] | None = None
-
-
 def split_settings(estimator: Any) -> tuple[dict[str, Any], dict[str, float]]:
     """Return the parameters that a stack shares, and the floats that each member sets itself."""
     shared, own = {}, {}
@@ -72,7 +57,6 @@ class Stack:
         """The members that are still training."""
         self._streams: dict[str, list[np.random.Generator]] = {}
         self._prefix = ""
-        self._log = _DrawLog()
         self._adopt(estimators)
 
     def with_settings(self, estimators: Sequence[Any]) -> "Stack":
@@ -116,35 +100,10 @@ class Stack:
 
         return self._draw(purpose, toss)
 
-    @contextmanager
-    def noting_draws(self) -> Iterator[list[Draw]]:
-        self._log.noted = []
-        yield self._log.noted
-        self._log.noted = None
-
-    @contextmanager
-    def reusing_draws(self, draws: list[Draw]) -> Iterator[None]:
-        """Hand out the tensors of these noted draws, in order, and draw nothing."""
-        self._log.reused = iter(draws)
-        yield
-        self._log.reused = None
-
-    def redraw(self, draws: list[Draw]) -> None:
-        for draw in draws:
-            draw.values.copy_(torch.from_numpy(draw.sample()), non_blocking=True)
-
     def _draw(self, purpose: str, one_member: Callable[[np.random.Generator], Array]) -> Tensor:
-        if self._log.reused is not None:
-            return next(self._log.reused).values
-
-        def sample() -> Array:
-            parts = [one_member(stream) for stream in self.streams(purpose)]
-            return np.stack(parts) if len(parts) > 1 else parts[0][None]
-
-        values = torch.from_numpy(sample()).to(self.device)
-        if self._log.noted is not None:
-            self._log.noted.append(Draw(values, sample))
-        return values
+        parts = [one_member(stream) for stream in self.streams(purpose)]
+        joined = np.stack(parts) if len(parts) > 1 else parts[0][None]
+        return torch.from_numpy(joined).to(self.device)
 
     def _adopt(self, estimators: Sequence[Any]) -> None:
         self.estimators = list(estimators)

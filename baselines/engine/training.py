@@ -1,23 +1,19 @@
 """The training loop: shuffled batches, and early stopping member by member."""
 
-import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from baselines.data import Array
 from baselines.engine.batches import StackRows
 from baselines.engine.network import Network, Phase
 from baselines.engine.optimiser import FlatWeights, Optimiser
-from baselines.engine.replay import Replayer, Step, can_replay
 
 _DECAY_EVERY_STEPS = 100
-_REPLAYED_SHRINK_SHARE = 0.3
 _WARM_HEAP_BYTES = 31 << 20
-_EVALUATION_ROWS = {"cpu": 4096, "cuda": 1 << 17}
+_EVALUATION_ROWS = {"cpu": 4096, "cuda": 1 << 20}
 
 
 def train(network: Network, rows: StackRows, validation: StackRows, batch_size: int) -> Array:
@@ -28,9 +24,8 @@ def train(network: Network, rows: StackRows, validation: StackRows, batch_size: 
     weights = FlatWeights(network)
     loop = _Loop(network, weights, rows, validation, batch_size)
     with _flushing_denormals(), torch.enable_grad():
-        phases = network.phases()
-        for phase in phases:
-            loop.run(phase, last=phase is phases[-1])
+        for phase in network.phases():
+            loop.run(phase)
     loop.select(loop.everyone, loop.best)
     network.eval()
     return loop.epochs
@@ -57,93 +52,69 @@ class _Loop:
         self.best = weights.values.clone()
         self.best_loss = np.full(len(self.best), np.inf)
         self.epochs = np.zeros(len(self.best), int)
-        self._replays = can_replay(network, network.stack)
 
-    def select(self, members: list[int], values: Tensor) -> None:
+    def select(self, members: list[int], values: torch.Tensor) -> None:
         self.weights.bind(members, values)
         self.rows.follow(self.network.stack)
         self.validation.follow(self.network.stack)
-        self._total = torch.zeros_like(self.network.lr)
-        self._run_training, self._run_validation = self._runner(), self._runner()
 
-    def run(self, phase: Phase, last: bool) -> None:
+    def run(self, phase: Phase) -> None:
         self.select(self.everyone, self.best.clone())
         optimiser = Optimiser(phase.optimiser, self.weights, self.network, phase.lr)
         members = np.array(self.everyone)
         waited, stalled = np.zeros((2, len(members)), int)
-        going = np.ones(len(members), bool)
         best_training = np.full(len(members), np.inf)
-        # A smaller stack must be recorded anew, so stopped members idle until they are many.
-        # That uses up their random streams, which only a later phase would notice.
-        shrink_below = _REPLAYED_SHRINK_SHARE if self._replays and last else 1
         self._steps = 0
         for _ in range(phase.epochs):
             training = self._epoch(optimiser)
-            self.epochs[members[going]] += 1
+            self.epochs[members] += 1
 
             loss = self._validation_loss()
-            improved = going & (loss < self.best_loss[members])
+            improved = loss < self.best_loss[members]
             self.best_loss[members[improved]] = loss[improved]
-            self._keep_best(members, improved)
+            places = np.stack([members[improved], np.flatnonzero(improved)])
+            targets, sources = torch.from_numpy(places).to(self.best.device)
+            self.best.index_copy_(0, targets, self.weights.values.index_select(0, sources))
             waited = np.where(improved, 0, waited + 1)
 
             if phase.halve_after is not None:
                 stalled = np.where(training < best_training, 0, stalled + 1)
                 best_training = np.minimum(best_training, training)
                 halve = stalled >= phase.halve_after
-                self._scale_rates(optimiser, 1 / (1 + halve))
+                optimiser.rates = np.divide(optimiser.rates, 1 + halve).tolist()
                 stalled[halve] = 0
 
-            going = waited < phase.patience
-            if not going.any():
+            going = np.flatnonzero(waited < phase.patience).tolist()
+            if not going:
                 break
-            if going.mean() < shrink_below:
-                kept = np.flatnonzero(going).tolist()
-                members, waited, going = members[kept], waited[kept], going[kept]
-                stalled, best_training = stalled[kept], best_training[kept]
-                self.select(members.tolist(), self.weights.values[kept])
-                optimiser.keep(kept)
+            if len(going) < len(members):
+                members, waited = members[going], waited[going]
+                stalled, best_training = stalled[going], best_training[going]
+                self.select(members.tolist(), self.weights.values[going])
+                optimiser.keep(going)
         # A member whose loss was never finite has diverged; NaN weights make its trial fail.
         self.best[np.flatnonzero(np.isinf(self.best_loss))] = torch.nan
 
-    def _runner(self) -> Callable[[Step, Tensor], None]:
-        return Replayer(self.network.stack).run if self._replays else operator.call
-
-    def _keep_best(self, members: Array, improved: Array) -> None:
-        places = np.stack([members[improved], np.flatnonzero(improved)])
-        targets, sources = torch.from_numpy(places).to(self.best.device)
-        self.best.index_copy_(0, targets, self.weights.values.index_select(0, sources))
-
-    def _scale_rates(self, optimiser: Optimiser, factors: Array) -> None:
-        if (factors != 1).any():
-            optimiser.rates = np.multiply(optimiser.rates, factors).tolist()
-            self._run_training = self._runner()
-
     def _epoch(self, optimiser: Optimiser) -> Array:
-        def step(rows: Tensor) -> None:
-            losses = self.network.loss(self.rows.take(rows))
-            optimiser.step(self.weights.gradient(losses))
-            self._total += losses.detach()
-
         self.network.train()
-        self._total.zero_()
-        for rows in self.rows.shuffled_rows(self.batch_size):
-            self._run_training(step, rows)
+        total = torch.zeros_like(self.network.lr)
+        for batch in self.rows.shuffled(self.batch_size):
+            losses = self.network.loss(batch)
+            optimiser.step(self.weights.gradient(losses))
+            total += losses.detach()
             self._steps += 1
             if self._steps % _DECAY_EVERY_STEPS == 0:
-                self._scale_rates(optimiser, self.network.lr_decay.cpu().numpy())
-        return self._total.cpu().numpy().copy()
+                factors = self.network.lr_decay.cpu().numpy()
+                optimiser.rates = np.multiply(optimiser.rates, factors).tolist()
+        return total.cpu().numpy()
 
     @torch.no_grad()
     def _validation_loss(self) -> Array:
-        def step(rows: Tensor) -> None:
-            self._total += self.network.validation_loss(self.validation.take(rows)) * rows.shape[1]
-
         self.network.eval()
-        self._total.zero_()
-        for rows in self.validation.ordered_rows(evaluation_rows(self.network)):
-            self._run_validation(step, rows)
-        return self._total.cpu().numpy() / self.validation.count
+        total = torch.zeros_like(self.network.lr)
+        for batch in self.validation.in_order(evaluation_rows(self.network)):
+            total += self.network.validation_loss(batch) * batch.targets.shape[1]
+        return total.cpu().numpy() / self.validation.count
 
 
 @contextmanager

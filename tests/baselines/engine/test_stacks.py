@@ -5,8 +5,10 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+from baselines.engine.batches import StackRows
 from baselines.engine.layers import Output
 from baselines.engine.optimiser import FlatWeights, Optimiser
+from baselines.engine.preparation import prepare
 from baselines.engine.stack import Layout, Stack
 from baselines.nets.catalog import NETS
 from benchmark import InputError, make
@@ -116,3 +118,20 @@ def test_storing_a_large_table_in_half_precision_barely_moves_a_fit(name, monkey
     monkeypatch.setattr("baselines.engine.preparation._HALF_PRECISION_CELLS", 0)
     found = fit(name, data, epochs=1, lr=1e-3).predict(data.features)
     assert 0 < np.abs(found - expected).max() < 0.01
+
+
+# CFR-Wass counts each arm's rows, which a device without values cannot.
+@pytest.mark.parametrize("name", [*(n for n in NETS if n != "cfr-wass"), "ruad"])
+def test_a_step_mixes_in_no_tensor_from_another_device(name, monkeypatch):
+    monkeypatch.setattr("baselines.nets.efin._PAIRS_AT_ONCE", {"meta": 1000})
+    monkeypatch.setattr("ruad.masker._CELLS_AT_ONCE", {"meta": 1000})
+    data = confounded(100)
+    ready = prepare(replace(data, features=data.features.assign(group="a")), None, 0, True)
+    stack = Stack([make(name, seed=seed, width=8) for seed in range(2)], ready.layout, "meta")
+    rows, network = StackRows(stack, [ready.train] * 2), make(name).network(stack)
+    network.prepare(rows)
+    weights = FlatWeights(network)
+    weights.bind([0, 1], weights.values)
+    batch = next(rows.shuffled(32))
+    assert weights.gradient(network.loss(batch)).is_meta
+    assert network.eval().validation_loss(batch).is_meta
