@@ -35,13 +35,13 @@ class FlatWeights:
                 for column, (module, name, _) in zip(columns, self._slots, strict=True)
             ]
         )
-        self.parameters: list[nn.Parameter] = []
+        self.parameters: tuple[nn.Parameter, ...] = ()
 
     def bind(self, members: list[int], values: Tensor) -> None:
         """Point the net at `values`, the weights of these members."""
         self.values = values
         self._network.stack.active[:] = members
-        self.parameters = [nn.Parameter(view) for view in self._views(values)]
+        self.parameters = tuple(map(nn.Parameter, self._views(values)))
         self._gradient, self._ones = torch.empty_like(values), values.new_ones(len(values))
         self._gradient_views = self._views(self._gradient)
         for parameter, (module, name, _) in zip(self.parameters, self._slots, strict=True):
@@ -51,7 +51,14 @@ class FlatWeights:
 
     def gradient(self, losses: Tensor) -> Tensor:
         """Return each member's gradient. The losses are summed: a mean would change the step."""
-        parts = torch.autograd.grad(losses, self.parameters, self._ones, materialize_grads=True)
+        # The call behind `torch.autograd.grad`, whose checks cost a twentieth of a small step.
+        found = torch.autograd.Variable._execution_engine.run_backward(
+            (losses,), (self._ones,), False, False, self.parameters, True, accumulate_grad=False
+        )
+        parts = [
+            torch.zeros_like(parameter) if part is None else part
+            for part, parameter in zip(found, self.parameters, strict=True)
+        ]
         if len(losses) > 1:
             return torch.cat([part.flatten(1) for part in parts], dim=1, out=self._gradient)
         torch._foreach_copy_(self._gradient_views, parts)  # one call, where views are contiguous
@@ -69,6 +76,7 @@ class Optimiser:
         self._kind, self._weights = kind, weights
         self._moments = torch.zeros((2, *weights.values.shape), device=weights.values.device)
         self._steps = torch.zeros((), device=weights.values.device)
+        self._one = torch.ones_like(self._steps)
         self._decay = network.weight_decay[:, None] * weights.decays
         self._decaying = bool(self._decay.any())
         self._max_norm = network.max_grad_norm[:, None]
@@ -82,7 +90,7 @@ class Optimiser:
             gradient *= (self._max_norm / norms).clamp_(max=1)
         if self._decaying:
             gradient.addcmul_(values, self._decay)
-        self._steps += 1
+        self._steps.add_(self._one)
         first, second = self._moments
         for rate, rows in self._runs_of_equal_rate():
             if self._kind == "nesterov":
