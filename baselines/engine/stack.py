@@ -82,10 +82,7 @@ class Stack:
         return self._draw(purpose, lambda stream: stream.random(shape, np.float32))
 
     def integers(self, purpose: str, below: int, count: int) -> Tensor:
-        def scaled(stream: np.random.Generator) -> Array:
-            return (stream.random(count, np.float32) * below).astype(np.int64).clip(max=below - 1)
-
-        return self._draw(purpose, scaled)
+        return (self.uniform(purpose, count) * below).long().clamp_(max=below - 1)
 
     def normal(self, purpose: str, *shape: int) -> Tensor:
         return self._draw(purpose, lambda stream: stream.standard_normal(shape, np.float32))

@@ -92,7 +92,7 @@ def _shares(member: Tensor) -> Tensor:
 
 
 class _Distances(torch.autograd.Function):
-    """`torch.cdist`, at half the time of its gradient."""
+    """Distances between two sets of rows, with the gradient written out to save passes."""
 
     @staticmethod
     def forward(context: Any, left: Tensor, right: Tensor) -> Tensor:
