@@ -22,12 +22,28 @@ def expm1_near_zero(x: float32) -> float32:
 
 
 @helper(inline="always")
-def expm1(x: float32) -> float32:
-    """With x = n·log 2 + r, eˣ − 1 = 2ⁿ·(eʳ − 1) + 2ⁿ − 1, and 2ⁿ is written as its bits."""
-    x = min(max(x, -_SATURATED), _SATURATED)
+def exp_plus(x: float32, addend: float32) -> float32:
+    """eˣ + addend, for x up to 80. Below −80 it is flat.
+
+    With x = n·log 2 + r, eˣ = 2ⁿ·(eʳ − 1) + 2ⁿ, and 2ⁿ is written as its bits.
+    """
+    x = max(x, float32(-80))
     doublings = np.rint(x * (float32(1) / _LOG_2))
     power = np.int32((np.int32(doublings) + 127) << 23).view(float32)
-    return power * expm1_near_zero(x - doublings * _LOG_2) + (power - float32(1))
+    return power * expm1_near_zero(x - doublings * _LOG_2) + (power + addend)
+
+
+@helper(inline="always")
+def expm1(x: float32) -> float32:
+    return exp_plus(min(x, _SATURATED), float32(-1))
+
+
+@helper(fastmath={"contract", "reassoc"})
+def dot(left: Array, right: Array) -> float32:
+    total = float32(0)
+    for index in range(len(left)):
+        total += left[index] * right[index]
+    return total
 
 
 @kernel("void(float32[::1])")

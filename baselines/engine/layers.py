@@ -12,7 +12,7 @@ from baselines.engine.batches import Batch
 from baselines.engine.compiled import arrays, suits_a_kernel
 from baselines.engine.stack import Stack
 
-_KERNEL_CELLS = 1 << 15
+_KERNEL_CELLS = 3 << 13
 """Below this, calling a kernel from autograd costs more than it saves."""
 
 
@@ -143,6 +143,12 @@ def run_together(heads: Sequence[Head], x: Tensor) -> Sequence[Tensor]:
         x = heads[0].body.activate(torch.baddbmm(bias, x, weight))
     outputs = _Projection.apply(x, *joined([head.output for head in heads]))
     return outputs.unflatten(0, (-1, len(heads))).unbind(1)
+
+
+def pick_rows(x: Tensor, rows: Tensor) -> Tensor:
+    """Each member's rows of `x` at its own (members, count) positions."""
+    starts = torch.arange(0, len(x) * x.shape[1], x.shape[1], device=x.device)
+    return x.flatten(0, 1).index_select(0, (rows + starts[:, None]).flatten()).view(*rows.shape, -1)
 
 
 class Inputs(nn.Module):

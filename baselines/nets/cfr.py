@@ -9,7 +9,9 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from baselines.engine.batches import Batch
+from baselines.engine.compiled import arrays, suits_a_kernel
 from baselines.engine.estimator import net_traits
+from baselines.engine.layers import pick_rows
 from baselines.engine.network import Outputs, Reader
 from baselines.errors import unknown_name
 from baselines.nets.tarnet import TARNet, TARNetwork
@@ -52,6 +54,8 @@ def rbf_mmd(hidden: Tensor, treatment: Tensor) -> Tensor:
 def wasserstein(hidden: Tensor, treatment: Tensor, backprop_transport: bool) -> Tensor:
     """The authors' Sinkhorn approximation, with one dummy point added to each arm."""
     (treated, in_treated), (control, in_control) = _arms(hidden, treatment)
+    if suits_a_kernel(hidden) and not backprop_transport:
+        return _CompiledTransport.apply(treated, control, in_treated, in_control)
     distances = _Distances.apply(treated, control)
     with torch.no_grad():
         # Row vectors throughout: (members, 1, points). Padding rows have no mass.
@@ -74,17 +78,13 @@ def wasserstein(hidden: Tensor, treatment: Tensor, backprop_transport: bool) -> 
 
 def _arms(hidden: Tensor, treatment: Tensor) -> list[tuple[Tensor, Tensor]]:
     """Each arm's rows, padded to the stack's largest count, and which of them are real."""
+    if treatment.is_cuda:  # counting would stall the GPU, and a recorded step has fixed shapes
+        return [(hidden, treatment), (hidden, 1 - treatment)]
     arm, order = treatment.to(torch.uint8).sort(dim=1, stable=True)
     counts, size = arm.sum(1).tolist(), arm.shape[1]
     treated, control = slice(size - max(*counts, 1), None), slice(max(size - min(counts), 1))
-    ordered, arm = _pick_rows(hidden, order), arm.to(hidden.dtype)
+    ordered, arm = pick_rows(hidden, order), arm.to(hidden.dtype)
     return [(ordered[:, treated], arm[:, treated]), (ordered[:, control], 1 - arm[:, control])]
-
-
-def _pick_rows(x: Tensor, rows: Tensor) -> Tensor:
-    """Each member's rows of `x` at its own (members, count) positions."""
-    starts = torch.arange(0, len(x) * x.shape[1], x.shape[1], device=x.device)
-    return x.flatten(0, 1).index_select(0, (rows + starts[:, None]).flatten()).view(*rows.shape, -1)
 
 
 def _shares(member: Tensor) -> Tensor:
@@ -105,10 +105,32 @@ class _Distances(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, ...]:
         left, right, distances = context.saved_tensors
         pulls = gradient / functional.threshold(distances, 2e-5, math.inf)  # clamped ones are flat
-        return tuple(
-            (own * weights.sum(2, keepdim=True)).baddbmm_(weights, other, alpha=-1)
-            for own, other, weights in ((left, right, pulls), (right, left, pulls.mT))
-        )
+        return _slopes(left, right, pulls)
+
+
+class _CompiledTransport(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, left: Tensor, right: Tensor, *real: Tensor) -> Tensor:
+        from baselines.nets.sinkhorn_kernel import transport
+
+        pairs, totals = _squared_distances(left, right), torch.empty(len(left))
+        transport(*arrays(pairs, *real, totals), _SINKHORN_SHARPNESS, _SINKHORN_STEPS)
+        context.save_for_backward(left, right, pairs)
+        return totals
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        left, right, pulls = context.saved_tensors
+        return *_slopes(left, right, pulls * gradient[:, None, None]), None, None
+
+
+def _slopes(left: Tensor, right: Tensor, pulls: Tensor) -> tuple[Tensor, ...]:
+    """The gradient of both sets of rows, given each pair's gradient over its distance."""
+    return tuple(
+        (own * weights.sum(2, keepdim=True)).baddbmm_(weights, other, alpha=-1)
+        for own, other, weights in ((left, right, pulls), (right, left, pulls.mT))
+    )
 
 
 def _squared_distances(left: Tensor, right: Tensor) -> Tensor:
@@ -120,7 +142,7 @@ class CFR(TARNet):
     """TARNet with a penalty on the distance between the arms' representations."""
 
     network = CFRNetwork
-    traits = net_traits(cost=2.5)
+    traits = net_traits(cost=2.5, kernels=["baselines.nets.sinkhorn_kernel"])
     search_space = {**TARNet.search_space, "balance": [0.01, 0.03, 0.1, 0.3, 1.0]}
 
     distance: str = "wasserstein"

@@ -4,16 +4,15 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
-from torch.nn import functional
 
 from baselines.engine.batches import Batch, StackRows
 from baselines.engine.estimator import net_traits
 from baselines.engine.layers import Linear
 from baselines.engine.network import Outputs, Reader
 from baselines.engine.stack import Stack
+from baselines.nets.contrast import Picks, contrastive_loss
 from baselines.nets.tarnet import TARNet, TwoHeadedNetwork, unit_rows
 
-_TEMPERATURE = 0.1
 _PROPENSITY_ROWS = 50_000
 
 
@@ -39,57 +38,34 @@ class CITENetwork(TwoHeadedNetwork):
 
     def loss(self, batch: Batch) -> Tensor:
         """The usual sum, with one pass through the trunk for the batch and its negatives."""
-        x = torch.cat([self.inputs.forward(rows) for rows in (batch, self._negatives(batch))], 1)
-        hidden = self.represent(x)
+        negatives, places = self._negatives(batch)
+        hidden = self.represent(torch.cat([*map(self.inputs.forward, (batch, negatives))], dim=1))
         outputs = self.respond(hidden[:, : batch.targets.shape[1]])
-        return self.response_loss(outputs, batch) + self._contrast(hidden, batch)
+        return self.response_loss(outputs, batch) + self._contrast(hidden, batch, places)
 
     def extra_loss(self, outputs: Outputs, batch: Batch, read: Reader) -> Tensor:
-        negatives = self.represent(read(self._negatives(batch)))
-        return self._contrast(torch.cat([outputs.hidden, negatives], dim=1), batch)
+        negatives, places = self._negatives(batch)
+        hidden = torch.cat([outputs.hidden, self.represent(read(negatives))], dim=1)
+        return self._contrast(hidden, batch, places)
 
-    def _negatives(self, batch: Batch) -> Batch:
+    def _negatives(self, batch: Batch) -> tuple[Batch, Tensor]:
+        """The rows that were drawn, and each draw's place among them. Members may be padded."""
         assert batch.source is not None
-        size = batch.targets.shape[1]
-        picks = self.stack.integers("negatives", self.negative_pool.shape[1], size)
-        return batch.source.take(self.negative_pool.gather(1, picks))
+        pool, size = self.negative_pool, batch.targets.shape[1]
+        picks = self.stack.integers("negatives", pool.shape[1], size)
+        drawn = torch.zeros_like(pool).scatter_(1, picks, 1)
+        places = drawn.cumsum_(1).gather(1, picks).sub_(1)
+        distinct = int(places.max()) + 1 if pool.is_cpu else size  # counting would stall a GPU
+        rows = pool.new_zeros(len(pool), distinct).scatter_(1, places, pool.gather(1, picks))
+        return batch.source.take(rows), places
 
-    def _contrast(self, hidden: Tensor, batch: Batch) -> Tensor:
-        """`hidden` has the batch's rows, which are the anchors, and then as many negatives."""
+    def _contrast(self, hidden: Tensor, batch: Batch, negatives: Tensor) -> Tensor:
         size = batch.targets.shape[1]
         quarter = max(1, size // 4)
         _, central = self.extremity.gather(1, batch.rows).topk(quarter, largest=False)
-        picks = self.stack.integers("positives", quarter, size)
-        hidden = hidden.view_as(hidden)
-        if hidden.requires_grad:
-            hidden.register_hook(Tensor.contiguous)  # a transposed gradient slows the whole trunk
-        expanded = torch.bmm(self.expand.weight.mT, hidden.mT)
-        places = central.gather(1, picks)[:, None].expand(-1, expanded.shape[1], -1)
-        groups = torch.cat([expanded, expanded.gather(2, places)], dim=2)
-        reduced = torch.bmm(self.reduce.weight.mT, _batch_norm(groups, size).relu_().flatten(2))
-        anchors, negatives, positives = _batch_norm(reduced, size).unbind(2)
-        return self.contrastive * contrastive_loss(anchors, positives, negatives)
-
-
-def _batch_norm(x: Tensor, size: int) -> Tensor:
-    """Cut (members, units, rows) into groups of `size` rows, and standardise each by itself.
-
-    With rows last, that is one fused layer norm. It runs in training only, so keeps no statistics.
-    """
-    return functional.layer_norm(x.unflatten(2, (-1, size)), (size,))
-
-
-def contrastive_loss(anchors: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
-    """InfoNCE: each anchor must pick its own positive out from among the shared negatives.
-
-    Its loss is softplus(log Σ exp(rivals) − own). Inputs are (members, units, rows).
-    """
-    scaled = anchors / _TEMPERATURE
-    own = (scaled * positives).sum(1)
-    rivals = torch.bmm(scaled.mT, negatives)
-    # log Σ exp is any logit less its log-softmax, whose fused kernel is the quicker one.
-    first = (scaled * negatives[..., :1]).sum(1)
-    return functional.softplus(first - rivals.log_softmax(2)[..., 0] - own).mean(1)
+        picks = Picks(negatives, central, self.stack.integers("positives", quarter, size))
+        weights = self.expand.weight, self.reduce.weight
+        return self.contrastive * contrastive_loss(hidden, *weights, picks)
 
 
 def _propensity_logits(train: StackRows, stack: Stack) -> Tensor:
@@ -119,7 +95,7 @@ class CITE(TARNet):
     """TARNet with a contrastive loss that pulls rows towards the region of overlap."""
 
     network = CITENetwork
-    traits = net_traits(cost=4.0)
+    traits = net_traits(cost=4.0, kernels=["baselines.nets.contrast_kernel"])
     search_space = {**TARNet.search_space, "contrastive": [1e-4, 1e-3, 1e-2, 0.1]}
 
     contrastive: float = 1e-3

@@ -15,7 +15,8 @@ from torch.testing import assert_close
 
 from baselines.engine.layers import Head, elu_, run_together
 from baselines.engine.stack import Layout, Stack
-from baselines.nets.cfr import _Distances
+from baselines.nets.cfr import _Distances, wasserstein
+from baselines.nets.contrast import Picks, contrastive_loss
 from baselines.nets.efin import gated_attention
 from baselines.nets.tarnet import unit_rows
 from benchmark import make
@@ -78,6 +79,44 @@ def test_distances():
     assert_same_values_and_gradients(_Distances.apply(*arms), torch.cdist(*arms), arms)
 
 
+@given(st.integers(2, 150), st.lists(st.floats(0, 1), min_size=1, max_size=3), st.booleans())
+def test_transport(rows, shares, outlier):
+    points = normal(len(shares), rows, 9, seed=rows)
+    hidden = points * torch.where(torch.arange(rows) < outlier, 100, 1)[:, None]
+    counts = 1 + torch.tensor(shares)[:, None] * (rows - 2)
+    treatment = (points[..., 0].argsort(1) < counts).float()
+    hidden = hidden.detach().requires_grad_()
+    ours = wasserstein(hidden, treatment, False)
+    assert "Compiled" in ours.grad_fn.name()
+    literal = wasserstein(hidden.double(), treatment.double(), False)
+    assert_same_values_and_gradients(ours, literal.float(), hidden)
+
+
+def test_transport_passes_over_a_member_with_one_arm():
+    hidden, treatment = normal(3, 6, 4), torch.tensor([[0.0] * 6, [1.0] * 6, [0.0, 1.0] * 3])
+    costs = wasserstein(hidden, treatment, False)
+    (slopes,) = torch.autograd.grad(costs.sum(), hidden)
+    assert not costs[:2].any()
+    assert not slopes[:2].any()
+    assert_close(costs[2:], wasserstein(hidden[2:], treatment[2:], True))
+
+
+@given(st.integers(1, 3), st.integers(24, 150), st.integers(8, 70))
+def test_contrast(members, size, width):
+    rng, others, quarter = np.random.default_rng(size), size - 3, size // 4
+    hidden = normal(members, size + others, width, seed=size)
+    weights = normal(members, width, width, seed=1), normal(members, width, width // 2, seed=2)
+    picks = Picks(
+        torch.tensor(rng.integers(others, size=(members, size))),
+        torch.tensor(rng.random((members, size)).argsort()[:, :quarter]),
+        torch.tensor(rng.integers(quarter, size=(members, size))),
+    )
+    ours = contrastive_loss(hidden, *weights, picks)
+    assert "Compiled" in ours.grad_fn.name()
+    literal = contrastive_loss(*(x.double() for x in (hidden, *weights)), picks)
+    assert_same_values_and_gradients(ours, literal.float(), (hidden, *weights), atol=2e-4)
+
+
 def test_heads_run_together_as_they_run_apart():
     stack, x = stack_of(2), normal(2, 5, 8)
     heads = [Head(stack, 8, [4, 3]) for _ in range(3)]
@@ -97,7 +136,7 @@ def test_the_nets_train_without_numba():
         "import sys; sys.modules['numba'] = None\n"
         "from benchmark.runner.workers import preload\n"
         "from tests.support import confounded, fit\n"
-        "for name in ('ruad', 'efin'):\n"
+        "for name in ('ruad', 'efin', 'cite', 'cfr-wass'):\n"
         "    preload(fit(name, confounded(700, 50), epochs=1, batch_size=512).traits.libraries)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
