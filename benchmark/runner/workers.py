@@ -1,6 +1,5 @@
 """Where a job runs on this machine: in this process, or in a process of its own."""
 
-import gc
 import os
 import shutil
 import signal
@@ -23,7 +22,6 @@ from benchmark.runner.jobs import Job, Result, Sample, Source
 
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 _MAP_FROM_BYTES = 8 << 20
-_COLLECT_FROM_BYTES = 32 << 20
 Work = Callable[[list[Sample]], list[Result]]
 
 
@@ -134,12 +132,9 @@ def preload(libraries: Sequence[str]) -> None:
 def _perform_on_files(
     work: Work, size: int, libraries: Sequence[str], paths: list[Path]
 ) -> list[Result]:
-    sizes = [path.stat().st_size for path in paths]
-    if sum(sizes) > _COLLECT_FROM_BYTES:
-        gc.collect()  # reference cycles would keep each earlier job's rows in memory
     samples = [
-        joblib.load(path, mmap_mode="c" if stored > _MAP_FROM_BYTES else None)
-        for path, stored in zip(paths, sizes, strict=True)
+        joblib.load(path, mmap_mode="c" if path.stat().st_size > _MAP_FROM_BYTES else None)
+        for path in paths
     ]
     return perform(work, size, libraries, samples)
 

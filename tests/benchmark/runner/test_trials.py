@@ -1,11 +1,14 @@
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
 
-from benchmark import run_suite
+from benchmark import make, run_suite
 from benchmark.data.catalog import Dataset, find_dataset, load_dataset
+from benchmark.runner.fitting import Recipe, run_recipes
 from benchmark.runner.perturbation import Perturbation, continuous_scales
 from tests.support import metrics_without_times
 
@@ -70,6 +73,21 @@ def test_row_limits_and_outcome_kinds_show_in_the_table(suite_file, tmp_path):
     assert "a (subsampled to 150 rows)" in str(report)
     assert "b (skipped" in str(report)
     assert set(report.metrics.query("method == 'a'")["train_rows"]) == {150}
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_a_job_frees_its_rows_without_a_garbage_collection(name):
+    recipe = Recipe(type(make(name)), METHODS[name], 0, 0, None, ())
+    run_recipes([recipe], [find_dataset("ihdp").sample(0, None)])  # imports may hold a frame
+    samples = [find_dataset("production-synthetic").sample(0, 500)]
+    rows = weakref.ref(samples[0].data.features)
+    gc.disable()
+    try:
+        assert not run_recipes([recipe], samples)[0].error
+        samples.clear()
+        assert rows() is None
+    finally:
+        gc.enable()
 
 
 def test_the_perturbation_is_the_papers():
