@@ -78,7 +78,7 @@ def wasserstein(hidden: Tensor, treatment: Tensor, backprop_transport: bool) -> 
 
 def _arms(hidden: Tensor, treatment: Tensor) -> list[tuple[Tensor, Tensor]]:
     """Each arm's rows, padded to the stack's largest count, and which of them are real."""
-    if treatment.is_cuda:  # counting would stall the GPU, and a recorded step has fixed shapes
+    if not treatment.is_cpu:  # counting would stall a GPU
         return [(hidden, treatment), (hidden, 1 - treatment)]
     arm, order = treatment.to(torch.uint8).sort(dim=1, stable=True)
     counts, size = arm.sum(1).tolist(), arm.shape[1]

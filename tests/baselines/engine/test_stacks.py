@@ -120,8 +120,26 @@ def test_storing_a_large_table_in_half_precision_barely_moves_a_fit(name, monkey
     assert 0 < np.abs(found - expected).max() < 0.01
 
 
-# CFR-Wass counts each arm's rows, which a device without values cannot.
-@pytest.mark.parametrize("name", [*(n for n in NETS if n != "cfr-wass"), "ruad"])
+@pytest.mark.parametrize("name", ["cfr-wass", "cite"])
+def test_the_uncounted_shapes_of_a_gpu_give_the_same_gradient(name, monkeypatch):
+    ready = prepare(confounded(200), None, 0, True)
+
+    def gradient():
+        stack = Stack([make(name, seed=seed, width=16) for seed in range(2)], ready.layout)
+        rows, network = StackRows(stack, [ready.train] * 2), make(name).network(stack)
+        network.prepare(rows)
+        weights = FlatWeights(network)
+        weights.bind([0, 1], weights.values)
+        batch = next(rows.in_order(48))
+        outputs = network.forward(network.inputs(batch))
+        return weights.gradient(network.extra_loss(outputs, batch, network.inputs))
+
+    expected = gradient()
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    assert 0 < (gradient() - expected).norm() < 1e-4 * expected.norm()
+
+
+@pytest.mark.parametrize("name", [*NETS, "ruad"])
 def test_a_step_mixes_in_no_tensor_from_another_device(name, monkeypatch):
     monkeypatch.setattr("baselines.nets.efin._PAIRS_AT_ONCE", {"meta": 1000})
     monkeypatch.setattr("ruad.masker._CELLS_AT_ONCE", {"meta": 1000})
@@ -132,6 +150,6 @@ def test_a_step_mixes_in_no_tensor_from_another_device(name, monkeypatch):
     network.prepare(rows)
     weights = FlatWeights(network)
     weights.bind([0, 1], weights.values)
-    batch = next(rows.shuffled(32))
+    batch = next(rows.in_order(32))
     assert weights.gradient(network.loss(batch)).is_meta
     assert network.eval().validation_loss(batch).is_meta
