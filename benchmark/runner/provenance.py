@@ -85,18 +85,16 @@ def _file_digest(path: Path) -> str:
 
 
 def resolve_device(device: str) -> str:
-    """Turn `auto` into `cpu` or `cuda`, and refuse a GPU that is not there."""
+    """Refuse a GPU that is not there. `auto` is the CPU: a GPU is slower on small stacks."""
     if device not in ("auto", "cpu", "cuda"):
         raise unknown_name("device", device, ("auto", "cpu", "cuda"))
-    if device == "cpu":
-        return device
+    if device != "cuda":
+        return "cpu"
     import torch
 
-    if torch.cuda.is_available():
-        return "cuda"
-    if device == "cuda":
+    if not torch.cuda.is_available():
         raise InputError(f"torch {torch.__version__} finds no CUDA GPU here. Use --device cpu.")
-    return "cpu"
+    return device
 
 
 def provenance(device: str = "cpu") -> dict[str, Any]:

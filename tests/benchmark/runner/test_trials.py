@@ -10,6 +10,7 @@ from benchmark import make, run_suite
 from benchmark.data.catalog import Dataset, find_dataset, load_dataset
 from benchmark.runner.fitting import Recipe, run_recipes
 from benchmark.runner.perturbation import Perturbation, continuous_scales
+from benchmark.runner.provenance import resolve_device
 from tests.support import metrics_without_times
 
 METHODS = {
@@ -88,6 +89,11 @@ def test_a_job_frees_its_rows_without_a_garbage_collection(name):
         assert rows() is None
     finally:
         gc.enable()
+
+
+def test_a_gpu_is_used_only_on_request(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    assert list(map(resolve_device, ("auto", "cpu", "cuda"))) == ["cpu", "cpu", "cuda"]
 
 
 def test_the_perturbation_is_the_papers():
