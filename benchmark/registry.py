@@ -36,6 +36,7 @@ _ENTRIES = {
     "hist-forest": Entry("baselines.hist_forest:HistForest", "Hist Forest"),
     "auto": Entry("baselines.auto.estimator:Auto", "Auto"),
     "auto-no-index": Entry("baselines.auto.estimator:AutoNoIndex", "Auto w/o single index"),
+    "formulas": Entry("baselines.auto.estimator:FormulasAlone", "Formulas"),
     "sparse-splines": Entry("baselines.auto.estimator:SparseSplinesAlone", "Sparse splines"),
     "single-index": Entry("baselines.auto.estimator:SingleIndexAlone", "Single index"),
     "ridge-splines": Entry("baselines.auto.estimator:RidgeSplinesAlone", "Ridge splines"),

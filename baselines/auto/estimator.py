@@ -10,6 +10,7 @@ from baselines.auto.bayesian_net import BayesianNet
 from baselines.auto.boosting import BoostedTrees
 from baselines.auto.components import Components
 from baselines.auto.family import Family, Sample
+from baselines.auto.formulas.family import Formulas
 from baselines.auto.gaussian_process import GaussianProcess
 from baselines.auto.log_splines import LogSplines
 from baselines.auto.propensity import estimate_propensity
@@ -22,6 +23,7 @@ from baselines.data import Array, UpliftData
 from baselines.nuisance import clip_propensity
 
 _LEVEL_ROWS = 100_000
+_SAMPLER = ("baselines.auto.formulas.chain_kernel",)
 
 
 class Stack(UpliftEstimator):
@@ -96,6 +98,7 @@ class Auto(Stack):
     """The default method. It has no settings."""
 
     families = (
+        Formulas,
         SparseSplines,
         SingleIndex,
         RidgeSplines,
@@ -104,7 +107,7 @@ class Auto(Stack):
         BayesianNet,
         BoostedTrees,
     )
-    traits = Traits(saveable=True, cost=4.0)
+    traits = Traits(saveable=True, libraries=_SAMPLER, cost=4.0)
 
 
 class AutoNoIndex(Stack):
@@ -112,6 +115,13 @@ class AutoNoIndex(Stack):
 
     families = tuple(family for family in Auto.families if family is not SingleIndex)
     traits = Auto.traits
+
+
+class FormulasAlone(Stack):
+    """Short sums of products of parametric curves, averaged over their posterior."""
+
+    families = (Formulas,)
+    traits = Traits(saveable=True, libraries=_SAMPLER, cost=2.0)
 
 
 class SparseSplinesAlone(Stack):

@@ -11,6 +11,8 @@ from scipy.special import expit
 from baselines.auto.noise import noise_variance, tail_weights
 from baselines.data import Array, Rows
 
+SMALL_TABLE_ROWS = 10_000
+"""Up to here, formulas and the net do the work of the ridge splines and the Gaussian process."""
 _BLOCK_ROWS = 8192
 _MIN_DRAWN = 20
 _OUTLIER_SQUARE = 12.0
@@ -67,6 +69,11 @@ class Family:
     def suits(sample: Sample) -> bool:
         """Say whether the family is worth its time on these rows, given that there are others."""
         return True
+
+    @staticmethod
+    def is_favoured(sample: Sample) -> bool:
+        """Say whether the refit gains so much more than others' that the folds understate it."""
+        return False
 
     def fit(self, sample: Sample, rng: Generator, earlier: Sequence[Self] = ()) -> Self:
         """Fit the rows, starting from `earlier` fits to parts of them if there are any."""

@@ -10,7 +10,7 @@ from scipy.linalg import block_diag, cho_factor, cho_solve
 from scipy.optimize import minimize
 
 from baselines.auto.boosting import strongest_features
-from baselines.auto.family import Family, Sample, blocks
+from baselines.auto.family import SMALL_TABLE_ROWS, Family, Sample, blocks
 from baselines.auto.noise import noise_variance
 from baselines.auto.terms import Ranges
 from baselines.data import Array
@@ -31,6 +31,10 @@ class GaussianProcess(Family):
     """An average of processes, whose length scales were each learned on different rows."""
 
     name = "gaussian-process"
+
+    @staticmethod
+    def suits(sample: Sample) -> bool:
+        return len(sample) > SMALL_TABLE_ROWS
 
     def fit(self, sample: Sample, rng: Generator, earlier: Sequence[Self] = ()) -> Self:
         sample = sample.at_most(_MAX_ROWS, rng)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from baselines.auto.directions import Net
-from baselines.auto.family import Family, Sample, blocks
+from baselines.auto.family import SMALL_TABLE_ROWS, Family, Sample, blocks
 from baselines.auto.splines import SparseSplines
 from baselines.data import Array
 
@@ -25,6 +25,10 @@ class RidgeSplines(Family):
 
     name = "ridge-splines"
     members_: list[tuple[Net, SparseSplines]]
+
+    @staticmethod
+    def suits(sample: Sample) -> bool:
+        return len(sample) > SMALL_TABLE_ROWS
 
     def fit(self, sample: Sample, rng: Generator, earlier: Sequence[Self] = ()) -> Self:
         sample = sample.at_most(_MAX_ROWS, rng)

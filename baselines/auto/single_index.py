@@ -15,6 +15,7 @@ from baselines.data import Array
 
 _MAX_FEATURES = 100
 _MAX_ROWS = 200_000
+_FEW_ROWS = 10_000
 _MAX_STEPS = 30
 _KNOTS = np.linspace(-2, 2, 7)
 _LEVEL, _SHIFT, _GAIN, _BEND, _CONTROL_BEND, _TREATED_BEND, _SCALARS = range(7)
@@ -29,12 +30,17 @@ class SingleIndex(Family):
     name = "single-index"
     weights_: Array
     ridge_: Array
+    others_: Sequence["SingleIndex"] = ()
+    """Fits from other starts, averaged with this one: few rows leave several optima."""
 
     def fit(self, sample: Sample, rng: Generator, earlier: Sequence[Self] = ()) -> Self:
         sample = sample.at_most(_MAX_ROWS, rng)
         if earlier:
             # A fresh start could end in a poor optimum that cross-validation never saw.
-            vars(self).update(vars(min(earlier, key=lambda fit: fit._misfit(sample))))
+            best, *others = sorted(earlier, key=lambda fit: fit._misfit(sample))
+            vars(self).update(vars(best))
+            if len(sample) <= _FEW_ROWS:
+                self.others_ = [SingleIndex().fit(sample, rng, [fit]) for fit in others]
         else:
             self._start(sample, rng)
         x = self._inputs(sample.x)
@@ -106,9 +112,10 @@ class SingleIndex(Family):
         return np.vstack([*scalars, tilts, tilts * t, bumps, bumps * t])
 
     def _responses(self, x: Array) -> Array:
-        x = self._inputs(x)
-        scores = np.array([self._score(self.weights_, x, arm) for arm in (0.0, 1.0)])
-        return expit(scores) if self.binary_ else scores
+        inputs = self._inputs(x)
+        scores = np.array([self._score(self.weights_, inputs, arm) for arm in (0.0, 1.0)])
+        own = expit(scores) if self.binary_ else scores
+        return np.asarray(np.mean([own, *(fit._responses(x) for fit in self.others_)], axis=0))
 
 
 def _bumps(index: Array) -> Array:

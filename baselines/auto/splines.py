@@ -64,7 +64,7 @@ class SparseSplines(Family):
             rounds = _AVERAGED_ROUNDS if len(sample) <= _FEW_ROWS else _AVERAGED_ROUNDS // 3
             found = [term for fit in earlier for term in fit.last_]
             for fit in earlier:
-                chain.restart(fit.last_, fit.last_coefficients_)
+                chain.resume(fit.last_, fit.last_coefficients_)
                 chain.advance(found)
                 draws += [
                     chain.advance() for _ in range(max(rounds // len(earlier) // self.shares, 1))
@@ -126,6 +126,19 @@ class _Chain:
         self.score = np.concatenate(
             [coefficients @ self._values(terms, b) for b in blocks(len(self.sample))]
         )
+
+    def resume(self, terms: list[Term], coefficients: Array) -> None:
+        """Start from another fit's terms, and from its coefficients too unless they do harm.
+
+        Large ones that cancelled there may not here, and the wild rows would pass for outliers.
+        """
+        level = np.zeros(len(terms))
+        level[0] = starting_score(self.sample)
+        self.restart(terms, level)
+        flat = self._log_likelihood()
+        self.restart(terms, coefficients)
+        if self._log_likelihood() < flat - 0.05 * len(self.sample):
+            self.restart(terms, level)
 
     def _values(self, terms: list[Term], rows: slice) -> Array:
         return term_values(

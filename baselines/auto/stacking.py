@@ -18,7 +18,9 @@ _OUTCOME_PRIOR, _EFFECT_PRIOR = 3.0, 25.0
 """Precisions of the priors on the weights. Effects are seen faintly, so theirs is the firmer."""
 _CONSTANT_SHARE = 0.1
 _MIN_WEIGHT = 0.03
+_MAX_LOSS_RATIO = 1.3
 _OUTLIER = 4.0
+_LEAD, _LEAD_EXCESS = 0.65, 0.04
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class HeldOut:
     variations: Array
     """The predicted effect less that level."""
     fits: list[list[Family]]
+    favourite: int | None = None
+    """The position of the family that is favoured, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,8 @@ def cross_validate(families: Sequence[type[Family]], sample: Sample, rng: Genera
             means[rows, index] = fit.mean(held.x, held.propensity)
             effects[rows, index] = fit.effect(held.x)
         levels[rows] = effects[rows].mean(axis=0)
-    return HeldOut(sample, means, levels, effects - levels, fits)
+    favoured = (index for index, family in enumerate(families) if family.is_favoured(sample))
+    return HeldOut(sample, means, levels, effects - levels, fits, next(favoured, None))
 
 
 def weigh(held: HeldOut) -> Weights:
@@ -89,7 +94,10 @@ def weigh(held: HeldOut) -> Weights:
     if not sample.binary:
         # One wild row must not choose the model.
         root /= np.maximum(1, np.abs(residual) * root / _OUTLIER)
-    outcome = _average_mixture(errors * root[:, None], even, _OUTCOME_PRIOR)
+    errors *= root[:, None]
+    outcome = _average_mixture(errors, even, _OUTCOME_PRIOR)
+    lead = _lead(errors, outcome, held.favourite)
+    outcome = (1 - lead.sum()) * outcome + lead
 
     residual = sample.outcome - held.means @ outcome
     candidates = np.column_stack([held.variations, np.zeros(len(sample))])
@@ -99,6 +107,7 @@ def weigh(held: HeldOut) -> Weights:
     errors -= np.outer(constant, constant @ errors / (constant @ constant))
     prior = np.append((1 - _CONSTANT_SHARE) * outcome, _CONSTANT_SHARE)
     effect = _average_mixture(errors, prior, _EFFECT_PRIOR)[:count]
+    effect = (1 - lead.sum()) * effect + effect.sum() * lead
 
     residual -= surprise * (held.variations @ effect)
     information = precision @ surprise**2
@@ -106,15 +115,27 @@ def weigh(held: HeldOut) -> Weights:
     return Weights(outcome, effect, float(average), float(1 / information))
 
 
+def _lead(errors: Array, mixture: Array, favourite: int | None) -> Array:
+    """Return the share that goes straight to the favourite. It fades as that falls behind."""
+    lead = np.zeros(len(mixture))
+    if favourite is not None:
+        excess = np.sum(errors[:, favourite] ** 2) / (np.sum((errors @ mixture) ** 2) + 1e-12) - 1
+        lead[favourite] = _LEAD * np.exp(-max(excess, 0) / _LEAD_EXCESS)
+    return np.where(lead < _MIN_WEIGHT, 0, lead)
+
+
 def _average_mixture(errors: Array, prior: Array, firmness: float) -> Array:
     """Average the best mixtures of all subsets of the columns, favouring small subsets.
 
-    The single best mixture gives a poor model some weight whenever noise flatters it.
+    The single best mixture gives a poor model some weight whenever noise flatters it. A model that
+    is far worse than the best is left out altogether.
     """
-    count = len(prior)
+    count, alone = len(prior), np.sum(errors**2, axis=0)
+    able = alone <= _MAX_LOSS_RATIO * alone.min()
     penalty = np.sqrt(firmness) * (np.eye(count) - prior[:, None])
     errors = np.linalg.qr(np.vstack([errors, penalty])).R
     subsets = np.array(list(product([False, True], repeat=count))[1:])
+    subsets = subsets[(subsets <= able).all(axis=1)]
     mixtures = np.zeros(subsets.shape)
     for mixture, subset in zip(mixtures, subsets, strict=True):
         mixture[subset] = _best_mixture(errors[:, subset])

@@ -62,8 +62,8 @@ def test_a_constant_effect_under_confounding_comes_out_constant():
 @pytest.mark.parametrize(
     ("surface", "suited"),
     [
-        ("steps", ["sparse-splines", "ridge-splines"]),
-        ("unrelated-arms", ["ridge-splines", "single-index"]),
+        ("steps", ["sparse-splines", "formulas"]),
+        ("unrelated-arms", ["formulas", "single-index"]),
     ],
 )
 def test_weight_goes_to_the_families_that_suit_the_surface(surface, suited):

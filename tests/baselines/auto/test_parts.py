@@ -10,14 +10,14 @@ from scipy.stats import multivariate_normal
 from baselines.auto import directions, layers
 from baselines.auto.boosting import strongest_features
 from baselines.auto.components import Components
-from baselines.auto.family import Sample
+from baselines.auto.family import Family, Sample
 from baselines.auto.gaussian_process import Process
 from baselines.auto.noise import noise_variance, tail_weights
 from baselines.auto.propensity import estimate_propensity
 from baselines.auto.proposals import Proposer
 from baselines.auto.shrinkage import Model, fit_weights
 from baselines.auto.single_index import SingleIndex
-from baselines.auto.splines import _birth_and_death
+from baselines.auto.splines import SparseSplines, _birth_and_death
 from baselines.auto.stacking import HeldOut, _best_mixture, cross_validate, weigh
 from baselines.auto.terms import ABOVE, BELOW, INTERCEPTS, TREATED
 
@@ -169,7 +169,7 @@ def test_the_best_mixture_matches_a_general_solver(rng):
 
 
 def test_no_row_is_predicted_by_a_fit_that_saw_it(small, rng):
-    class Memory:
+    class Memory(Family):
         def fit(self, sample, rng):
             self.seen = sample.x[:, 0]
             return self
@@ -199,3 +199,26 @@ def test_imagined_variation_gives_way_to_the_constant(rng):
     sample = trial(rng, 5000, 2, lambda x, t: x[:, 0])
     held = HeldOut(sample, sample.x[:, :1], np.zeros((5000, 1)), sample.x[:, 1:], [[]])
     assert weigh(held).effect[0] < 0.1
+
+
+def test_a_far_worse_family_gets_no_weight_from_a_lucky_correlation(rng):
+    sample = trial(rng, 400, 2, lambda x, t: x[:, 0])
+    truth, flat = sample.x[:, 0], np.zeros((400, 2))
+    lucky = truth + 0.5 * (sample.outcome - truth) + 1.5 * sample.x[:, 1]
+    assert weigh(HeldOut(sample, np.c_[truth, lucky], flat, flat, [[], []])).outcome[1] == 0
+
+
+@pytest.mark.parametrize(("miss", "least", "most"), [(0, 0.75, 0.9), (0.5, 0, 0.1)])
+def test_the_favourite_leads_only_while_it_keeps_up(miss, least, most, rng):
+    sample = trial(rng, 5000, 2, lambda x, t: x[:, 0])
+    means, flat = sample.x @ [[1, 1], [miss, 0]], np.zeros((5000, 2))
+    assert least <= weigh(HeldOut(sample, means, flat, flat, [[], []], 0)).outcome[0] <= most
+
+
+def test_a_refit_recovers_from_coefficients_that_no_longer_suit(rng):
+    sample = trial(rng, 1500, 3, lambda x, t: np.exp(x[:, 0]) / 2 + t * x[:, 1])
+    earlier = SparseSplines().fit(sample, rng)
+    earlier.last_.append((TREATED, ((2, ABOVE, 2.2),)))
+    earlier.last_coefficients_ = np.append(earlier.last_coefficients_, 100)
+    effect = SparseSplines(shares=24).fit(sample, rng, [earlier]).effect(sample.x)
+    assert np.sqrt(np.mean((effect - sample.x[:, 1]) ** 2)) < 0.25

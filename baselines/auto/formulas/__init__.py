@@ -1,0 +1,1 @@
+"""Formulas: a Bayesian average of short sums of products of parametric curves."""
