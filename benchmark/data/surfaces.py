@@ -6,6 +6,7 @@ from numpy.random import Generator
 
 from baselines.data import UpliftData
 from baselines.errors import unknown_name
+from benchmark.data.applied_surfaces import APPLIED_SURFACES
 from benchmark.data.confirmation_surfaces import CONFIRMATION_SURFACES
 from benchmark.data.world import Surface, World, correlated, sigmoid
 
@@ -161,6 +162,7 @@ SURFACES: dict[str, Surface] = {
     "counts": _counts,
     "churn": _churn,
     "deep-rules": _deep_rules,
+    **APPLIED_SURFACES,
 }
 """`auto` was developed on these."""
 

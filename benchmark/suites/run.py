@@ -47,7 +47,7 @@ def run_suite(
         from benchmark.holdback import suite_report
         from benchmark.holdback.suite import run_holdback_suite
 
-        resolve_device("cpu" if device == "auto" else device)
+        resolve_device(device)
         with Store(folder, "holdback suite") as store:
             with Runner(store, **where) as runner:
                 run_holdback_suite(keys | overrides, runner)
