@@ -125,7 +125,8 @@ class FeatureEncoder:
             block -= self.mean_
             if missing.any():
                 block[missing] = 0
-            block *= self.scale_
+            with np.errstate(over="ignore"):  # clipped below
+                block *= self.scale_
             rows[:, :width] = np.clip(block, -MAX_DEVIATIONS, MAX_DEVIATIONS, out=block)
             rows[:, width:] = missing[:, self.flagged_]
 

@@ -1,7 +1,9 @@
 """Compile a loop with numba. Only the `*_kernel` modules import this, and with it numba."""
 
+import zlib
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -14,6 +16,10 @@ light: Any = partial(helper, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapp
 
 def kernel(signature: str) -> Callable[[Callable[..., object]], Any]:
     def compiled(function: Callable[..., object]) -> Any:
+        # numba notices a change to the kernel's own file, but not to those of its helpers.
+        folder, shared = Path(function.__code__.co_filename).parent, Path(__file__).parent
+        sources = sorted([*folder.glob("*.py"), *shared.glob("*kernel.py")])
+        function.__qualname__ += f"_{zlib.crc32(b''.join(map(Path.read_bytes, sources))):08x}"
         try:
             return helper(signature, cache=True)(function)
         except Exception:  # no folder is writable, the disk is full, or the cache is damaged

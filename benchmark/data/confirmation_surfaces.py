@@ -85,7 +85,7 @@ def _apprenticeship(rng: Generator, rows: int) -> World:
 def _gene_panel(rng: Generator, rows: int) -> World:
     """A drug's response adds up over many linked variants, and one recessive variant blunts it."""
     cut = np.linspace(0, 1.1, 46)
-    alleles = sum((correlated(rng, rows, 46, 0.6) > cut).astype(float) for _ in range(2))
+    alleles = np.sum([1.0 * (correlated(rng, rows, 46, 0.6) > cut) for _ in range(2)], axis=0)
     weight, age = rng.normal(80, 13, rows), rng.uniform(30, 80, rows)
     place = np.arange(46)
     control = 0.2 * alleles @ np.sin(place**2) + 0.03 * age + 0.015 * weight

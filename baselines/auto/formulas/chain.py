@@ -13,6 +13,8 @@ from baselines.data import Array
 
 _MAX_TERMS = 48
 _GUIDE_SHARE = 0.05
+_MAX_PRECISION = 1e3
+"""With less noise than this allows for, the chain would fit its own rounding."""
 _TERM_SIZES, _LOGIT_UNIT = (0.12, 0.65), 2.4
 """The range of a term's prior spread in outcome standard deviations, and that unit in log odds."""
 _VISITS, _FULL_EFFORT_ROWS = 100, 3000
@@ -53,6 +55,7 @@ class Chain:
         score: Array = np.where(self.sample.treatment == 1, treated, control)
         shaped = self.noise and self.noise.working_response(score, treated - control)
         residual, precision = shaped or working_response(self.sample, score)
+        precision = precision * min(1, _MAX_PRECISION / np.median(precision))
         root, coefficients = np.sqrt(precision), np.zeros(_MAX_TERMS)
         self._count = count = advance(
             self._terms,

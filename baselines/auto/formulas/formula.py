@@ -6,8 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from baselines.auto.formulas import layout as at
 from baselines.auto.terms import BOTH, CONTROL, TREATED
 from baselines.data import Array
+from baselines.errors import InputError
 
 
 @dataclass
@@ -32,9 +34,25 @@ class Formula:
         """Return the sums without and with treatment, as (2, rows)."""
         from baselines.auto.formulas.values_kernel import add_terms
 
+        if not self._is_sound(len(columns)):
+            raise InputError("The model is damaged: one of its formulas cannot be read.")
         sums = np.zeros((3, columns.shape[1]))
         add_terms(self.terms, self.arms, self.coefficients, columns, sums)
         return np.asarray(sums[BOTH] + sums[[CONTROL, TREATED]])
+
+    def _is_sound(self, width: int) -> bool:
+        """The arrays may come from a file, and compiled code checks no index."""
+        count = len(self.coefficients)
+        if self.terms.shape != (count, at.MAX_FACTORS, at.FIELDS) or self.arms.shape != (count,):
+            return False
+        factors = self.terms[self.terms[..., at.SHAPE] != at.ABSENT]
+        limits = (
+            (self.arms, CONTROL),
+            (factors[:, at.SHAPE], at.TABLE),
+            (factors[:, at.SIZE], at.MAX_COLUMNS),
+            (factors[:, at.COLUMNS : at.WEIGHTS], width - 1),
+        )
+        return all(((values >= 0) & (values <= most)).all() for values, most in limits)
 
 
 class Guide:

@@ -19,6 +19,7 @@ from baselines.auto.formulas.noise_shape import NoiseShape, efficient_residuals
 from baselines.auto.formulas.regression_kernel import Regression, Rows, enter, regress, weigh_term
 from baselines.auto.terms import BOTH, CONTROL, TREATED
 from baselines.engine.kernel import helper
+from baselines.errors import InputError
 from benchmark import make
 
 
@@ -67,8 +68,26 @@ def test_pools_tables_and_arms():
     for pool, expected in pooled.items():
         assert_allclose(2 * values(term_of(at.LINE, (1, 1), pool=pool), x)[0], expected, atol=1e-5)
     table = term_of(at.TABLE, (-1, 1, 3))
-    assert values(table, [[2, 0, 1]], TREATED).tolist() == [[0, 0, 0], [2, 0, 1]]
-    assert values(table, [[2, 0, 1]], CONTROL).tolist() == [[2, 0, 1], [0, 0, 0]]
+    assert values(table, [[2, 0, 1]] * 3, TREATED).tolist() == [[0, 0, 0], [2, 0, 1]]
+    assert values(table, [[2, 0, 1]] * 3, CONTROL).tolist() == [[2, 0, 1], [0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "arm"),
+    [
+        (at.COLUMNS, 2, BOTH),
+        (at.COLUMNS, -1, BOTH),
+        (at.COLUMNS, np.nan, BOTH),
+        (at.SIZE, 13, BOTH),
+        (at.SHAPE, 11, BOTH),
+        (at.KNOT, 0, 3),
+    ],
+)
+def test_a_formula_that_points_outside_its_arrays_is_refused(field, value, arm):
+    term = term_of(at.LINE)
+    term[0, field] = value
+    with pytest.raises(InputError, match="damaged"):
+        values(term, np.zeros((2, 5)), arm)
 
 
 def regression_on_a_level(x, y, slabs):
@@ -187,3 +206,14 @@ def test_a_curve_of_a_weighted_sum_times_a_level_is_recovered():
     frame["plan"] = np.array(list("wxyz"))[level]
     uplift = make("formulas").fit(frame, treatment=t, outcome=y, propensity=0.5).predict(frame)
     assert np.sqrt(np.mean((uplift - effect) ** 2)) < 0.12 * effect.std()
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+@pytest.mark.parametrize("slope", [0, 1])
+def test_an_outcome_with_next_to_no_noise_is_recovered(noise, slope):
+    rng = np.random.default_rng(1)
+    x, t = rng.normal(size=(600, 4)), rng.integers(2, size=600)
+    effect = 2.5 + slope * x[:, 0]
+    y = t * effect + noise * rng.normal(size=600)
+    uplift = make("formulas").fit(x, treatment=t, outcome=y).predict(x)
+    assert np.sqrt(np.mean((uplift - effect) ** 2)) < 0.04

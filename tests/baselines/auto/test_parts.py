@@ -222,3 +222,11 @@ def test_a_refit_recovers_from_coefficients_that_no_longer_suit(rng):
     earlier.last_coefficients_ = np.append(earlier.last_coefficients_, 100)
     effect = SparseSplines(shares=24).fit(sample, rng, [earlier]).effect(sample.x)
     assert np.sqrt(np.mean((effect - sample.x[:, 1]) ** 2)) < 0.25
+
+
+def test_a_single_index_refit_averages_a_fit_from_each_start(small, rng):
+    starts = [SingleIndex().fit(small.take(slice(part, None, 2)), rng) for part in (0, 1)]
+    each = [SingleIndex().fit(small, rng, [start]).effect(small.x) for start in starts]
+    assert not np.allclose(*each)
+    both = SingleIndex().fit(small, rng, starts).effect(small.x)
+    np.testing.assert_allclose(both, np.mean(each, axis=0))

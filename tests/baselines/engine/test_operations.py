@@ -170,3 +170,16 @@ def test_a_penalty_on_a_gradient_reaches_a_stacks_weights():
     )
     weights = head.output.weight, head.body.layers[0].weight
     assert_same_values_and_gradients(ours, literal, weights, atol=1e-4)
+
+
+def test_a_cached_kernel_follows_a_change_to_its_helper(tmp_path):
+    (tmp_path / "outer.py").write_text(
+        "from baselines.engine.kernel import kernel\n"
+        "from inner import VALUE\n"
+        "@kernel('int64()')\n"
+        "def value(): return VALUE\n"
+        "print(value())"
+    )
+    for value in (1, 22):
+        (tmp_path / "inner.py").write_text(f"VALUE = {value}")
+        assert int(subprocess.check_output([sys.executable, tmp_path / "outer.py"])) == value
