@@ -108,7 +108,7 @@ class Process:
             basis = self._basis(self.settings_, x[rows], t[rows]) * root
             gram += basis @ basis.T
             pull += basis @ (root * y[rows])
-        weights = cho_solve(cho_factor(gram), pull)
+        weights = cho_solve(_factor(gram), pull)
         self.weights_ = np.split(weights, [1 + x.shape[1] + len(self.anchors_[0])])
 
     def _part(self, settings: Array, part: int, x: Array) -> Array:
@@ -179,7 +179,13 @@ def _weighted_squares(weights: Array, a: Array, b: Array) -> Array:
     return weights.sum(axis=1) @ a**2 + weights.sum(axis=0) @ b**2 - 2 * (weights @ b * a).sum(0)
 
 
+def _factor(matrix: Array) -> tuple[Array, bool]:
+    """Where the rows dwarf the prior, rounding alone can make the matrix indefinite."""
+    factor: tuple[Array, bool] = cho_factor(matrix + np.diag(1e-12 * np.diag(matrix)))
+    return factor
+
+
 def _invert(matrix: Array) -> tuple[Array, float]:
     """Return the inverse and the log determinant of a positive definite matrix."""
-    factor = cho_factor(matrix)
+    factor = _factor(matrix)
     return cho_solve(factor, np.eye(len(matrix))), 2 * np.log(np.diag(factor[0])).sum()

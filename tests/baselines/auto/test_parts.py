@@ -62,6 +62,13 @@ def test_the_process_has_the_gradient_of_its_loss(small, rng):
     np.testing.assert_allclose(process._loss(settings, *rows)[1], numeric, rtol=0.01, atol=0.01)
 
 
+def test_the_process_has_a_loss_at_the_edge_of_its_bounds(rng):
+    sample = trial(rng, 3000, 4, lambda x, t: x[:, 0])
+    process = Process().tune(sample, rng)
+    settings = np.array([-9, 2, 5, 5, 5, 5, *[-7] * 8], float)
+    assert np.isfinite(process._loss(settings, sample.x, sample.treatment, sample.outcome)[0])
+
+
 @pytest.mark.parametrize("kind", ["index", "net"])
 def test_slopes_are_the_derivatives_of_scores(kind, small, rng):
     if kind == "index":

@@ -17,7 +17,7 @@ from baselines.contract import Traits, UpliftEstimator, traits_of
 from baselines.errors import InputError
 from benchmark import load_model, make, registry, save_model
 
-SAMPLE = Path(__file__).parents[2] / "samples" / "model-1"
+SAMPLES = Path(__file__).parents[2] / "samples"
 SAVEABLE = [name for name, entry in registry.entries().items() if traits_of(entry.load()).saveable]
 
 
@@ -75,10 +75,11 @@ def test_every_saveable_method_predicts_exactly_as_before(name, customers, tmp_p
     assert_array_equal(load_model(tmp_path).predict(customers), estimator.predict(customers))
 
 
-def test_the_stored_sample_still_opens_and_predicts_the_same():
-    rows = pd.read_csv(SAMPLE / "expected.csv")
-    model = load_model(SAMPLE)
-    expected = rows[[f"uplift_{arm}" for arm in model.arms]]
+@pytest.mark.parametrize("name", ["model-1", "model-1-formulas"])
+def test_the_stored_sample_still_opens_and_predicts_the_same(name):
+    rows = pd.read_csv(SAMPLES / name / "expected.csv", dtype={"best_arm": str})
+    model = load_model(SAMPLES / name)
+    expected = rows[[f"uplift_{arm}" for arm in model.arms]].squeeze(axis=1)
     # Another processor may round float32 products differently.
     assert_allclose(model.predict(rows), expected, atol=1e-5)
     assert list(model.best_arm(rows)) == list(rows.best_arm)
