@@ -15,7 +15,9 @@ Out = Annotated[
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", help="Worker processes. [default: one per core]")
 ]
-Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where the nets train.")]
+Device = Annotated[
+    str, typer.Option(metavar="auto|cpu|cuda", help="Where the nets train; auto is the CPU.")
+]
 Methods = Annotated[str | None, typer.Option(metavar="a,b", help="Only these methods.")]
 
 
