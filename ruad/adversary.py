@@ -19,12 +19,12 @@ def adversarial_shift(
     reuses the clean pass and loses no digits to a tiny difference.
     """
     (slope,) = torch.autograd.grad(uplift, x, side, retain_graph=True)
-    shift = reach * _unit(slope)
+    shift = _unit(slope).mul_(reach)
     for _ in range(steps - 1):
         moved = (x.detach() + shift).requires_grad_()
         there = uplift_of(moved)
         (slope,) = torch.autograd.grad(there, moved, torch.sign(there - uplift).detach())
-        shift += reach * _unit(slope)
+        shift.addcmul_(_unit(slope), reach)
     return shift
 
 
@@ -37,4 +37,5 @@ def adversarial_loss(
 
 
 def _unit(slope: Tensor) -> Tensor:
-    return slope / torch.linalg.vector_norm(slope, dim=2, keepdim=True).clamp_(min=1e-20)
+    lengths = torch.linalg.vector_norm(slope, dim=2, keepdim=True)
+    return slope * lengths.clamp_(min=1e-20).reciprocal_()

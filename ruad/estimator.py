@@ -88,7 +88,7 @@ class RUAD(NetEstimator):
             return {}
         with torch.no_grad():
             x = network.inputs(next(rows.in_order(_IMPORTANCE_ROWS)))
-            return {"mean_mask_": network.masker.average(x, PREDICTION_DRAWS).mean(1).cpu().numpy()}
+            return {"mean_mask_": network.masker.average(x, PREDICTION_DRAWS).mean(2).cpu().numpy()}
 
     @property
     def feature_importances_(self) -> Array:

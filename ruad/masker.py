@@ -18,7 +18,7 @@ _CELLS_AT_ONCE = {"cpu": 1 << 20, "cuda": 1 << 28}
 
 
 class Masker(nn.Module):
-    """Masks are (members, rows, features)."""
+    """Masks are (members, features, rows), so that the maximum over picks vectorises by row."""
 
     def __init__(self, stack: Stack, inputs: int, kappa: float, temperature: float) -> None:
         super().__init__()
@@ -50,7 +50,7 @@ class Masker(nn.Module):
         assert self.logits.bias is not None
         scale = 1 / self.temperature
         hidden, weight, bias = self.hidden.forward(x), self.logits.weight, self.logits.bias
-        return torch.baddbmm(bias, hidden, weight, beta=scale, alpha=scale).softmax(2)
+        return torch.baddbmm(bias.mT, weight.mT, hidden.mT, beta=scale, alpha=scale).softmax(1)
 
 
 def sharpened_noise(uniform: Tensor, temperature: float) -> Tensor:
@@ -62,14 +62,14 @@ def sharpened_noise(uniform: Tensor, temperature: float) -> Tensor:
 def factored_mask(sharpened: Tensor, noise: Tensor) -> Tensor:
     """Eq. 6, without its (rows, picks, features) softmax.
 
-    With a = `sharpened` (members, rows, features) and w = `noise` (members, picks, features),
+    With a = `sharpened` (members, features, rows) and w = `noise` (members, picks, features),
     pick l gives feature j the weight aⱼ·wₗⱼ / sₗ, where sₗ = Σⱼ aⱼ·wₗⱼ.
     """
     return sharpened * _peaks(sharpened, noise)
 
 
 def _peaks(sharpened: Tensor, noise: Tensor) -> Tensor:
-    return _LargestRatio.apply(torch.bmm(sharpened, noise.mT), noise)
+    return _LargestRatio.apply(torch.bmm(noise, sharpened), noise)
 
 
 class _LargestRatio(torch.autograd.Function):
@@ -78,7 +78,7 @@ class _LargestRatio(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, sums: Tensor, noise: Tensor) -> Tensor:
         inverses = sums.reciprocal()
-        peaks, picks = _largest_products(inverses, noise)
+        peaks, picks = _largest_products(inverses, noise, context.needs_input_grad[0])
         context.save_for_backward(inverses, peaks, picks)
         return peaks
 
@@ -86,22 +86,23 @@ class _LargestRatio(torch.autograd.Function):
     @once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         inverses, peaks, picks = context.saved_tensors
-        by_pick = torch.zeros_like(inverses).scatter_add_(2, picks, gradient * peaks)
+        by_pick = torch.zeros_like(inverses).scatter_add_(1, picks, gradient * peaks)
         return by_pick.mul_(inverses).neg_(), None
 
 
-def _largest_products(by_row: Tensor, by_feature: Tensor) -> tuple[Tensor, Tensor]:
-    """maxₗ by_row[row, l]·by_feature[l, feature] and its l, each as (members, rows, features)."""
+def _largest_products(by_row: Tensor, by_feature: Tensor, indexed: bool) -> tuple[Tensor, Tensor]:
+    """maxₗ by_row[l, row]·by_feature[l, feature] and, if `indexed`, its l. Shaped as masks are."""
     if suits_a_kernel(by_row):
         from ruad.mask_kernel import write_largest_products
 
-        shape = *by_row.shape[:2], by_feature.shape[2]
-        results = torch.empty(shape), torch.empty(shape, dtype=torch.int64)
-        write_largest_products(*arrays(by_row, by_feature, *results))
-        return results
-    pieces = by_row.split(max(1, _CELLS_AT_ONCE[by_row.device.type] // by_feature.numel()), dim=1)
-    maxima = [(piece[..., None] * by_feature[:, None]).max(2) for piece in pieces]
-    peaks, picks = (torch.cat(parts, dim=1) for parts in zip(*maxima, strict=True))
+        shape = by_feature.shape[2], by_row.shape[2]
+        peaks = torch.empty(len(by_row), *shape)
+        picks = torch.empty(len(by_row) if indexed else 0, *shape, dtype=torch.int64)
+        write_largest_products(*arrays(by_row, by_feature, peaks, picks))
+        return peaks, picks
+    pieces = by_row.split(max(1, _CELLS_AT_ONCE[by_row.device.type] // by_feature.numel()), dim=2)
+    maxima = [(piece[:, :, None] * by_feature[..., None]).max(1) for piece in pieces]
+    peaks, picks = (torch.cat(parts, dim=2) for parts in zip(*maxima, strict=True))
     return peaks, picks
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from baselines.engine.batches import Batch, StackRows
-from baselines.engine.layers import Inputs
+from baselines.engine.inputs import Inputs
 from baselines.engine.network import Network, Outputs, Phase
 from baselines.engine.stack import Stack
 from ruad.adversary import adversarial_loss, adversarial_shift
@@ -64,8 +64,9 @@ class RUADNetwork(Network):
         if self.masker is None:
             return x, x.new_ones(())
         mask = self.masker.forward(x) if draws is None else self.masker.average(x, draws)
-        if x.shape[2] != mask.shape[2]:
-            mask = mask.gather(2, self.inputs.owners.expand_as(x))
+        if x.shape[2] != mask.shape[1]:
+            mask = mask.index_select(1, self.inputs.owners)
+        mask = mask.mT.contiguous()
         return x * mask, mask
 
     def uplift_of(self, x: Tensor) -> Tensor:

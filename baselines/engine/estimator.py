@@ -25,13 +25,14 @@ from baselines.engine.training import evaluation_rows, train
 from baselines.errors import InputError, unknown_name
 
 # Weights × batch rows in one step. Past this a CPU gains nothing from more members.
-_CPU_STEP_WORK = 30_000_000
+_CPU_STEP_WORK = 80_000_000
 _GPU_BYTES_PER_CELL = 256
+_KERNELS = ("baselines.engine.elu_kernel", "baselines.engine.embedding_kernel")
 
 
 def net_traits(cost: float, max_rows: int | None = None, kernels: Sequence[str] = ()) -> Traits:
     """`kernels` names the net's own compiled modules, which load before the clock starts."""
-    compiled = ("baselines.engine.elu_kernel", *kernels) if HAS_NUMBA else ()
+    compiled = (*_KERNELS, *kernels) if HAS_NUMBA else ()
     return Traits(
         takes_validation=True,
         stacks=True,

@@ -1,14 +1,13 @@
 """Layers whose weights have a leading member axis. Inputs are (members, rows, width)."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from baselines.engine.batches import Batch
 from baselines.engine.compiled import arrays, suits_a_kernel
 from baselines.engine.stack import Stack
 
@@ -149,36 +148,3 @@ def pick_rows(x: Tensor, rows: Tensor) -> Tensor:
     """Each member's rows of `x` at its own (members, count) positions."""
     starts = torch.arange(0, len(x) * x.shape[1], x.shape[1], device=x.device)
     return x.flatten(0, 1).index_select(0, (rows + starts[:, None]).flatten()).view(*rows.shape, -1)
-
-
-class Inputs(nn.Module):
-    """A batch as one matrix: numbers, was-missing flags, then each text feature's embedding."""
-
-    def __init__(self, stack: Stack) -> None:
-        super().__init__()
-        layout, size = stack.layout, stack.settings.embedding_width
-        texts = len(layout.level_counts)
-        self.width = layout.numeric + len(layout.flagged) + size * texts
-        self.owners = torch.tensor(
-            [*range(layout.numeric), *layout.flagged]
-            + [layout.numeric + text for text in range(texts) for _ in range(size)],
-            device=stack.device,
-        )
-        """The feature behind each column."""
-        self.weight = None
-        if texts:
-            self.decays = not stack.settings.decay_heads_only
-            self._size = size
-            starts = torch.tensor([0, *accumulate(layout.level_counts)][:-1], device=stack.device)
-            self._offsets = starts[:, None] * size + torch.arange(size, device=stack.device)
-            table = 0.2 * stack.normal("weights", sum(layout.level_counts), size)
-            table[:, starts] = 0  # an unseen level says nothing
-            self.weight = nn.Parameter(table.flatten(1))
-
-    def forward(self, batch: Batch) -> Tensor:
-        if self.weight is None:
-            return batch.numbers
-        # Gathering single numbers has a much quicker gradient than an embedding look-up.
-        cells = torch.add(self._offsets, batch.codes.long()[..., None], alpha=self._size)
-        embedded = self.weight.gather(1, cells.flatten(1)).view(*cells.shape[:2], -1)
-        return torch.cat([batch.numbers, embedded], dim=2)

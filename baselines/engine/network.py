@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from baselines.engine.batches import Batch, StackRows
-from baselines.engine.layers import Inputs
+from baselines.engine.inputs import Inputs
 from baselines.engine.stack import Stack
 
 Reader = Callable[[Batch], Tensor]

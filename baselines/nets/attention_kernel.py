@@ -11,8 +11,8 @@ import numpy as np
 from numpy import float32
 
 from baselines.data import Array
-from baselines.engine.elu_kernel import expm1, expm1_near_zero
 from baselines.engine.kernel import helper, kernel
+from baselines.engine.maths_kernel import expm1, expm1_near_zero
 
 _LINES = 16
 _STRIDE = 528

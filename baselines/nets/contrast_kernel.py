@@ -9,8 +9,8 @@ import numpy as np
 from numpy import float32, uint64
 
 from baselines.data import Array
-from baselines.engine.elu_kernel import dot, exp_plus
 from baselines.engine.kernel import kernel
+from baselines.engine.maths_kernel import dot, exp_plus
 
 _AXES_3, _PLACES = "float32[:, :, ::1]", "int64[:, ::1]"
 _GROUPS = "float32[:, ::1], UniTuple(int64, 4)"

@@ -4,8 +4,8 @@ import numpy as np
 from numpy import float32
 
 from baselines.data import Array
-from baselines.engine.elu_kernel import dot, exp_plus
 from baselines.engine.kernel import helper, kernel
+from baselines.engine.maths_kernel import dot, exp_plus
 
 
 @helper

@@ -16,21 +16,37 @@ from tests.support import array, confounded, fit, untrained
 
 
 @pytest.mark.parametrize("compiled", [True, False])
-@given(st.integers(0, 999), st.integers(1, 130), st.floats(0.05, 1), st.floats(0.1, 4))
+@given(
+    st.integers(0, 999),
+    st.integers(1, 130),
+    st.floats(0.05, 1),
+    st.floats(0.1, 4),
+    st.sampled_from([1, 9, 300]),
+)
 def test_the_factored_mask_has_the_literal_values_and_gradients(
-    compiled, seed, features, kappa, spread
+    compiled, seed, features, kappa, spread, rows
 ):
     generator = torch.Generator().manual_seed(seed)
-    logits = (spread * torch.randn(9, features, generator=generator)).requires_grad_()
+    logits = (spread * torch.randn(rows, features, generator=generator)).requires_grad_()
     uniform = torch.rand(max(1, int(kappa * features)), features, generator=generator)
     literal = literal_mask(logits.log_softmax(1), -torch.log(-torch.log(uniform)))
     noise = sharpened_noise(uniform[None], 0.5)
     with patch("baselines.engine.compiled.HAS_NUMBA", compiled):
-        factored = factored_mask((logits / 0.5).softmax(1)[None], noise)[0]
+        factored = factored_mask((logits / 0.5).softmax(1).T[None], noise)[0].T
     assert_close(factored, literal, atol=2e-5, rtol=0)
     direction = torch.randn(literal.shape, generator=generator)
     gradients = (torch.autograd.grad(mask, logits, direction)[0] for mask in (factored, literal))
     assert_close(*gradients, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("wild", [torch.nan, -torch.nan, 0.0])
+def test_one_diverged_row_leaves_the_masks_of_the_others_alone(wild):
+    generator = torch.Generator().manual_seed(0)
+    sharpened = torch.randn(1, 30, 40, generator=generator).softmax(1)
+    noise = sharpened_noise(torch.rand(1, 20, 30, generator=generator), 0.5)
+    expected = factored_mask(sharpened, noise)
+    sharpened[..., 0] = wild
+    assert_close(factored_mask(sharpened, noise)[..., 1:], expected[..., 1:])
 
 
 def test_the_prediction_mask_is_near_the_expectation_of_the_random_one():

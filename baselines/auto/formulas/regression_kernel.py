@@ -10,8 +10,8 @@ from baselines.auto.formulas import layout as at
 from baselines.auto.formulas.term_kernel import copy_row
 from baselines.auto.formulas.values_kernel import factor_values
 from baselines.data import Array
-from baselines.engine.elu_kernel import dot
 from baselines.engine.kernel import light
+from baselines.engine.maths_kernel import dot
 
 _ROUNDING = 2e-5
 """Products are summed in single precision, so this share of a square is not told from zero."""

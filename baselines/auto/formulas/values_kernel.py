@@ -5,8 +5,8 @@ from numpy import float32
 
 from baselines.auto.formulas import layout as at
 from baselines.data import Array
-from baselines.engine.elu_kernel import exp_plus
 from baselines.engine.kernel import helper, kernel, light
+from baselines.engine.maths_kernel import exp_plus
 
 _ZERO, _HALF, _ONE = float32(0), float32(0.5), float32(1)
 _SHARPNESS = np.ones((at.TABLE + 1, 2))

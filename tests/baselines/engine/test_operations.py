@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from torch.nn import functional
 from torch.testing import assert_close
 
+from baselines.engine.batches import Batch
+from baselines.engine.inputs import Inputs
 from baselines.engine.layers import Head, elu_, run_together
 from baselines.engine.stack import Layout, Stack
 from baselines.nets.cfr import _Distances, wasserstein
@@ -66,6 +68,23 @@ def test_attention(compiled, size, tokens, scale):
     query, key, value = maps.chunk(3, dim=3)
     literal = (query @ key.mT).sigmoid().softmax(3) @ value
     assert_same_values_and_gradients(ours, literal.float().mT, (unit, weight, bias), atol=2e-4)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@given(st.integers(0, 9), st.lists(st.integers(1, 65), min_size=1, max_size=4), st.integers(1, 5))
+def test_inputs_are_the_numbers_beside_torch_s_embeddings(compiled, numeric, levels, size):
+    members = [make("t-nn", seed=seed, embedding_width=size) for seed in range(2)]
+    inputs = Inputs(Stack(members, Layout(numeric, (), tuple(levels), False)))
+    codes = torch.from_numpy(np.random.default_rng(0).integers(levels, size=(2, 50, len(levels))))
+    numbers = normal(2, 50, numeric).detach()
+    with patch("baselines.engine.compiled.HAS_NUMBA", compiled):
+        ours = inputs(Batch(numbers, codes.to(torch.uint8), torch.zeros(2, 50, 4)))
+    tables = inputs.weight.view(2, -1, size).split(levels, dim=1)
+    embedded = [
+        torch.stack([*map(functional.embedding, codes[..., text], table)])
+        for text, table in enumerate(tables)
+    ]
+    assert_same_values_and_gradients(ours, torch.cat([numbers, *embedded], dim=2), inputs.weight)
 
 
 def test_unit_rows():
@@ -144,7 +163,8 @@ def test_the_nets_train_without_numba():
 
 def test_a_kernel_works_when_its_cache_is_damaged(tmp_path):
     script = (
-        "from baselines.engine.elu_kernel import *; elu_in_place(x := -np.ones(1, 'f')); print(*x)"
+        "import numpy as np; from baselines.engine.elu_kernel import elu_in_place\n"
+        "elu_in_place(x := -np.ones(1, 'f')); print(*x)"
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     for _ in range(2):
