@@ -12,7 +12,7 @@ from baselines.auto.noise import noise_variance, tail_weights
 from baselines.data import Array, Rows
 
 SMALL_TABLE_ROWS = 10_000
-"""Up to here, formulas and the net do the work of the ridge splines and the Gaussian process."""
+"""Up to here, fits get more effort, and two families that need many rows are left out."""
 _BLOCK_ROWS = 8192
 _MIN_DRAWN = 20
 _OUTLIER_SQUARE = 12.0

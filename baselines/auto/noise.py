@@ -16,7 +16,7 @@ def noise_variance(residual: Array, fitted: Array, treatment: Array, x: Array) -
     Weights that depend on the row's own residual would bias the mean of a skewed outcome.
     """
     squares = residual**2 + 1e-6
-    level = np.tanh((fitted - fitted.mean()) / (2 * fitted.std() + 1e-6))
+    level = bounded_level(fitted)
     design = np.array([treatment, level, level**2])
     design -= design.mean(axis=1, keepdims=True)
     excess = squares / squares.mean() - 1
@@ -27,6 +27,11 @@ def noise_variance(residual: Array, fitted: Array, treatment: Array, x: Array) -
     loudness = np.clip(max(0, 1 - 8 / (evidence + 1e-12)) * slopes @ design, -1.5, 1.5)
     shape = np.exp(np.clip(_add_loud_features(loudness, squares, x), -2, 2))
     return shape * np.mean(squares / shape)
+
+
+def bounded_level(fitted: Array) -> Array:
+    """Say how high each fitted value is among the others, from −1 to 1."""
+    return np.asarray(np.tanh((fitted - fitted.mean()) / (2 * fitted.std() + 1e-6)))
 
 
 def _add_loud_features(loudness: Array, squares: Array, x: Array) -> Array:

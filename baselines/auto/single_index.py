@@ -9,13 +9,12 @@ from numpy.random import Generator
 from scipy.special import expit
 
 from baselines.auto.boosting import strongest_features
-from baselines.auto.family import Family, Sample, intercept_ridge, starting_score
+from baselines.auto.family import SMALL_TABLE_ROWS, Family, Sample, intercept_ridge, starting_score
 from baselines.auto.shrinkage import Model, fit_weights
 from baselines.data import Array
 
 _MAX_FEATURES = 100
 _MAX_ROWS = 200_000
-_FEW_ROWS = 10_000
 _MAX_STEPS = 30
 _KNOTS = np.linspace(-2, 2, 7)
 _LEVEL, _SHIFT, _GAIN, _BEND, _CONTROL_BEND, _TREATED_BEND, _SCALARS = range(7)
@@ -39,7 +38,7 @@ class SingleIndex(Family):
             # A fresh start could end in a poor optimum that cross-validation never saw.
             best, *others = sorted(earlier, key=lambda fit: fit._misfit(sample))
             vars(self).update(vars(best))
-            if len(sample) <= _FEW_ROWS:
+            if len(sample) <= SMALL_TABLE_ROWS:
                 self.others_ = [SingleIndex().fit(sample, rng, [fit]) for fit in others]
         else:
             self._start(sample, rng)

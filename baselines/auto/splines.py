@@ -10,6 +10,7 @@ from scipy.linalg.blas import dger
 
 from baselines.auto.boosting import strongest_features
 from baselines.auto.family import (
+    SMALL_TABLE_ROWS,
     Family,
     Sample,
     blocks,
@@ -24,7 +25,6 @@ from baselines.data import Array
 
 _SEARCH_CELLS = 2_000_000
 _MAX_FEATURES = 150
-_FEW_ROWS = 10_000
 _MAX_ROWS = 1_000_000
 _MAX_ROUNDS = 30
 _MAX_ACTIVE = 120
@@ -61,7 +61,7 @@ class SparseSplines(Family):
         draws: list[dict[Term, float]] = []
         if earlier:
             chain.robust = True
-            rounds = _AVERAGED_ROUNDS if len(sample) <= _FEW_ROWS else _AVERAGED_ROUNDS // 3
+            rounds = _AVERAGED_ROUNDS if len(sample) <= SMALL_TABLE_ROWS else _AVERAGED_ROUNDS // 3
             found = [term for fit in earlier for term in fit.last_]
             for fit in earlier:
                 chain.resume(fit.last_, fit.last_coefficients_)

@@ -8,12 +8,11 @@ import numpy as np
 from numpy.random import Generator
 from scipy.optimize import nnls
 
-from baselines.auto.family import Family, Sample
+from baselines.auto.family import SMALL_TABLE_ROWS, Family, Sample
 from baselines.auto.noise import noise_variance
 from baselines.data import Array
 
 _FOLD_ROWS = 200_000
-_FOUR_FOLD_ROWS = 10_000
 _OUTCOME_PRIOR, _EFFECT_PRIOR = 3.0, 25.0
 """Precisions of the priors on the weights. Effects are seen faintly, so theirs is the firmer."""
 _CONSTANT_SHARE = 0.1
@@ -61,7 +60,7 @@ class Weights:
 
 def cross_validate(families: Sequence[type[Family]], sample: Sample, rng: Generator) -> HeldOut:
     sample = sample.at_most(_FOLD_ROWS, rng)
-    count = 4 if len(sample) <= _FOUR_FOLD_ROWS else 2
+    count = 4 if len(sample) <= SMALL_TABLE_ROWS else 2
     # Dealing rows out in this order spreads each arm, and its events, evenly over the folds.
     events = sample.outcome * sample.binary
     order = np.lexsort((rng.permutation(len(sample)), events, sample.treatment))

@@ -15,8 +15,8 @@ def write_inputs(numbers: Array, codes: Array, starts: Array, table: Array, inpu
     size = table.shape[2]
     for member in range(members):
         for row in range(rows):
-            for column in range(first):
-                inputs[member, row, column] = numbers[member, row, column]
+            for feature in range(first):
+                inputs[member, row, feature] = numbers[member, row, feature]
             for text in range(len(starts)):
                 level = np.uint64(starts[text] + codes[member, row, text])
                 for cell in range(size):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from baselines.auto.family import Sample
-from baselines.auto.noise import noise_variance
+from baselines.auto.noise import bounded_level, noise_variance
 from baselines.data import Array
 
 _KNOTS = (0.03, 0.2, 0.5, 0.8, 0.97)
@@ -38,7 +38,7 @@ class NoiseShape:
         if gain < _MIN_GAIN:
             return None
         efficient += plain.mean()
-        t, level = sample.treatment, np.tanh((score - score.mean()) / (2 * score.std() + 1e-9))
+        t, level = sample.treatment, bounded_level(score)
         directions = root * np.array([1 - t, t, level, level**2, t * level, t * effect])
         gaps = directions * (plain - efficient)
         self.trusted = _agree(gaps)
