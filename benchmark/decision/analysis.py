@@ -18,8 +18,10 @@ from benchmark.decision.guards import check_blocks, check_experiment, check_over
 from benchmark.decision.nuisances import nuisance_jobs
 from benchmark.decision.outside_scores import by_model, calibrated
 from benchmark.decision.policy import Economics
+from benchmark.decision.refit import joined_model
 from benchmark.decision.roster import RULE, Entrant, Roster
 from benchmark.decision.scores import Scores
+from benchmark.models.model import UpliftModel
 from benchmark.registry import Entry
 from benchmark.runner.jobs import Result, Sample, Source
 from benchmark.runner.runner import Runner
@@ -61,17 +63,20 @@ class Analysis:
 
     def refit_best(
         self, runner: Runner, economics: Economics
-    ) -> tuple[dict[str, Any], Result] | None:
+    ) -> tuple[dict[str, Any], UpliftModel] | None:
         """Refit the best method that can be saved. One that fails now is out too."""
         while name := next(filter(self._roster.is_saveable, self.contest.ranking()), None):
             runner.progress.say(f"Refitting {name} to save it.")
-            job = self._roster.final_job(name, economics)
-            result = runner.run([job])[job.key][0]
-            if not result.error:
-                rows, sizes = result.facts["train_rows"], self.experiment.arm_rows
+            jobs = self._roster.final_jobs(name)
+            by_key = runner.run(jobs)
+            results = [by_key[job.key][0] for job in jobs]
+            error = next((result.error for result in results if result.error), None)
+            if not error:
+                rows, sizes = [r.facts["train_rows"] for r in results], self.experiment.arm_rows
                 subsampled = bool(np.any(rows < sizes[0] + sizes[1:]))
-                return {"method": name, "train_rows": max(rows), "subsampled": subsampled}, result
-            self.entrants[name] = Entrant(None, {"error": result.error})
+                facts = {"method": name, "train_rows": max(rows), "subsampled": subsampled}
+                return facts, joined_model(name, results, self.experiment, economics)
+            self.entrants[name] = Entrant(None, {"error": error})
             self._hold_contest()
         return None
 

@@ -12,8 +12,8 @@ from benchmark.decision.experiment import Experiment, Roles, Table, read_experim
 from benchmark.decision.findings import gather_findings
 from benchmark.decision.policy import Cost, Economics
 from benchmark.decision.report import build_report
-from benchmark.decision.roster import DEFAULT_METHODS, RIVALS, entries_of, write_model
-from benchmark.models.saving import remove_model
+from benchmark.decision.roster import DEFAULT_METHODS, RIVALS, entries_of
+from benchmark.models.saving import remove_model, save_model
 from benchmark.registry import Entry
 from benchmark.reports.writer import Report
 from benchmark.runner.jobs import digest
@@ -23,6 +23,8 @@ from benchmark.runner.store import Store
 from benchmark.tables.source import stem_of
 
 Names = str | Sequence[str] | None
+_LARGE_CELLS = 5_000_000
+"""Above this, memory limits the last fits, which are the largest, to one at a time."""
 
 
 def compare(
@@ -115,11 +117,10 @@ def _run(
     with Store(default if out is None else Path(out).expanduser(), command) as store:
         with Runner(store, jobs=jobs, time_limit=time_limit, quiet=quiet) as runner:
             analysis.run(runner)
-        saved, fitted = None, None
-        if command == "compare":
-            # The last fit is one job and the largest, so idle workers first give back their memory.
-            with Runner(store, jobs=1, time_limit=time_limit, quiet=quiet) as runner:
-                saved, fitted = analysis.refit_best(runner, economics) or (None, None)
+            if experiment.data.features.size > _LARGE_CELLS:
+                runner.use_one_worker()
+            refit = analysis.refit_best(runner, economics) if command == "compare" else None
+        saved, fitted = refit or (None, None)
         settings = {**vars(experiment.roles), "methods": list(entries), "seed": seed}
         about = {"command": command, "name": name, "settings": settings, "model": saved}
         findings = about | gather_findings(analysis, economics) | provenance()
@@ -127,7 +128,7 @@ def _run(
         if fitted is None:
             remove_model(store.folder / "model")
         else:
-            write_model(fitted, store.folder / "model")
+            save_model(fitted, store.folder / "model")
         store.describe(findings)
         report = build_report(store)
         report.write()

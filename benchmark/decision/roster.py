@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,12 +12,10 @@ from baselines.data import Array
 from benchmark.decision.blocks import BLOCKS, at_most, encoded_width
 from benchmark.decision.choice import Candidate
 from benchmark.decision.experiment import Experiment
-from benchmark.decision.policy import Economics
+from benchmark.decision.refit import fit_and_pack
 from benchmark.decision.wording import RULE
-from benchmark.models.saving import UpliftModel, load_model, save_model
 from benchmark.registry import Entry, lookup
-from benchmark.runner.fitting import fit_estimator, split_parts
-from benchmark.runner.jobs import Job, Result, Sample, Source, Split, digest
+from benchmark.runner.jobs import NO_ROWS, Job, Result, Sample, Source, Split, digest
 from benchmark.runner.provenance import code_digest
 from benchmark.runner.trials import Trial, TrialJobs
 
@@ -32,8 +28,6 @@ DEFAULT_METHODS = ("auto", "hist-forest", "s-learner", "x-learner", "s-nn", "rua
 # A fit's work is about rows × (features + 60) × the method's cost. All arms share this much.
 _TRIAL_WORK, _FINAL_WORK = 30_000_000, 1_000_000_000
 _ALWAYS_ROWS, _MOST_TRIAL_ROWS = 20_000, 150_000
-_THRESHOLD_ROWS = 200_000
-_NO_ROWS = slice(0, 0)
 
 
 def entries_of(methods: Sequence[str]) -> dict[str, Entry]:
@@ -87,21 +81,23 @@ class Roster:
     def is_saveable(self, name: str) -> bool:
         return traits_of(self._entries[name].load()).saveable
 
-    def final_job(self, name: str, economics: Economics) -> Job:
-        """Refit on all rows. The result's arrays are the saved model's files."""
-        trial = self._trials[name][0]
-        rows = [self.training_rows(name, arm, BLOCKS) for arm in self._arms]
-        arms = self._experiment.arms
-        return Job(
-            label=f"{name} on all rows",
-            key=digest(
-                code_digest("benchmark/decision", "benchmark/models"), trial.key, arms, economics
-            ),
-            work=partial(_fit_and_save, name, trial.entry, trial.settings, arms, rows, economics),
-            sources=[self.source],
-            cost=trial.cost * len(rows),
-            libraries=trial.traits.libraries,
-        )
+    def final_jobs(self, name: str) -> list[Job]:
+        """Refit on all rows, in a job for each arm."""
+        trial, arms = self._trials[name][0], self._experiment.arms
+        code = code_digest("benchmark/decision", "benchmark/models")
+        return [
+            Job(
+                label=f"{name} on all rows",
+                key=digest(code, trial.key, arms, arm),
+                work=partial(
+                    fit_and_pack, trial.recipe(), arm, self.training_rows(name, arm, BLOCKS)
+                ),
+                sources=[self.source],
+                cost=trial.cost,
+                libraries=trial.traits.libraries,
+            )
+            for arm in self._arms
+        ]
 
     def training_rows(self, name: str, arm: int, block: int) -> Array:
         """Return the rows of an arm and the control that come before a block, up to the limit."""
@@ -122,7 +118,7 @@ class Roster:
         rows = self.training_rows(name, arm, block)
         place = self._places.setdefault((arm, block, len(rows)), len(self._splits))
         if place == len(self._splits):
-            self._splits.append(Split(rows, _NO_ROWS, np.flatnonzero(self._blocks == block), arm))
+            self._splits.append(Split(rows, NO_ROWS, np.flatnonzero(self._blocks == block), arm))
         return place
 
     def _entrant(self, name: str, results: Mapping[str, list[Result]]) -> Entrant:
@@ -141,36 +137,3 @@ class Roster:
             **{key: sum(r.facts[key] for r in found) for key in ("fit_seconds", "predict_seconds")},
         }
         return Entrant(Candidate(effect, effect, self._blocks), facts)
-
-
-def _fit_and_save(
-    name: str,
-    entry: Entry,
-    settings: dict[str, Any],
-    arms: list[str],
-    rows: list[Array],
-    economics: Economics,
-    samples: list[Sample],
-) -> list[Result]:
-    data, estimators = samples[0].data, {}
-    for arm, train in enumerate(rows, start=1):
-        taken = slice(None) if len(train) == len(data) else train
-        parts = split_parts(Sample(data, [Split(taken, _NO_ROWS, _NO_ROWS, arm)]), 0)
-        estimators[arms[arm]] = fit_estimator(entry.load()(**settings), parts)
-    typical = data.features.iloc[:: -(-len(data) // _THRESHOLD_ROWS)]
-    effect = np.column_stack([estimator.predict(typical) for estimator in estimators.values()])
-    if not np.isfinite(effect).all():
-        raise ValueError("the model of all rows predicts NaN or infinite effects")
-    thresholds = dict(zip(estimators, economics.thresholds(effect), strict=True))
-    with TemporaryDirectory() as folder:
-        save_model(UpliftModel.build(name, arms[0], estimators, data.features, thresholds), folder)
-        files = {path.name: np.fromfile(path, np.uint8) for path in Path(folder).iterdir()}
-    return [Result(files, {"train_rows": [len(train) for train in rows]})]
-
-
-def write_model(result: Result, folder: Path) -> None:
-    """Put a final job's model in a folder, by way of loading it, which proves that it loads."""
-    with TemporaryDirectory() as unpacked:
-        for name, content in result.arrays.items():
-            content.tofile(Path(unpacked, Path(name).name))
-        save_model(load_model(unpacked), folder)

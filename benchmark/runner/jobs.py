@@ -13,6 +13,7 @@ import pandas as pd
 
 from baselines.data import Array, Rows, UpliftData
 
+NO_ROWS = slice(0, 0)
 _THIS_PROCESS = uuid4().hex
 
 

@@ -57,10 +57,19 @@ class Runner:
 
             cluster = Cluster(scheduler)
             self._workers = [cluster] * cluster.size
-        elif count == 1 and time_limit is None:
-            self._workers = [InlineWorker(self._files)]
         else:
-            self._workers = [ProcessWorker(self._files) for _ in range(count)]
+            self._workers = self._local_workers(count)
+
+    def use_one_worker(self) -> None:
+        """Stop the workers, which frees their memory, and run later jobs one at a time."""
+        for worker in self._workers:
+            worker.close()
+        self._workers = self._local_workers(1)
+
+    def _local_workers(self, count: int) -> list[Worker]:
+        if count == 1 and self._time_limit is None:
+            return [InlineWorker(self._files)]
+        return [ProcessWorker(self._files) for _ in range(count)]
 
     def __enter__(self) -> Self:
         return self
