@@ -41,7 +41,8 @@ class Inputs(nn.Module):
             return batch.numbers
         table = self.weight.unflatten(1, (-1, self._size))
         # A fitted net stays with torch, which checks a loaded model's codes and needs no numba.
-        if self.weight.requires_grad and suits_a_kernel(batch.numbers):
+        only_embeddings_learn = self.weight.requires_grad and not batch.numbers.requires_grad
+        if only_embeddings_learn and suits_a_kernel(batch.numbers):
             return _CompiledInputs.apply(batch.numbers, batch.codes, self._starts, table)
         levels = (batch.codes + self._starts).flatten(1)
         embedded = table.gather(1, levels[..., None].expand(-1, -1, self._size))

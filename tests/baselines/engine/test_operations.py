@@ -71,12 +71,13 @@ def test_attention(compiled, size, tokens, scale):
 
 
 @pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("learned", [True, False])
 @given(st.integers(0, 9), st.lists(st.integers(1, 65), min_size=1, max_size=4), st.integers(1, 5))
-def test_inputs_are_the_numbers_beside_torch_s_embeddings(compiled, numeric, levels, size):
+def test_inputs_are_the_numbers_beside_torch_s_embeddings(compiled, learned, numeric, levels, size):
     members = [make("t-nn", seed=seed, embedding_width=size) for seed in range(2)]
     inputs = Inputs(Stack(members, Layout(numeric, (), tuple(levels), False)))
     codes = torch.from_numpy(np.random.default_rng(0).integers(levels, size=(2, 50, len(levels))))
-    numbers = normal(2, 50, numeric).detach()
+    numbers = normal(2, 50, numeric).requires_grad_(learned)
     with patch("baselines.engine.compiled.HAS_NUMBA", compiled):
         ours = inputs(Batch(numbers, codes.to(torch.uint8), torch.zeros(2, 50, 4)))
     tables = inputs.weight.view(2, -1, size).split(levels, dim=1)
@@ -84,7 +85,8 @@ def test_inputs_are_the_numbers_beside_torch_s_embeddings(compiled, numeric, lev
         torch.stack([*map(functional.embedding, codes[..., text], table)])
         for text, table in enumerate(tables)
     ]
-    assert_same_values_and_gradients(ours, torch.cat([numbers, *embedded], dim=2), inputs.weight)
+    sources = (inputs.weight, numbers) if learned else inputs.weight
+    assert_same_values_and_gradients(ours, torch.cat([numbers, *embedded], dim=2), sources)
 
 
 def test_unit_rows():
