@@ -70,14 +70,15 @@ class Analysis:
             jobs = self._roster.final_jobs(name)
             by_key = runner.run(jobs)
             results = [by_key[job.key][0] for job in jobs]
-            error = next((result.error for result in results if result.error), None)
-            if not error:
-                rows, sizes = [r.facts["train_rows"] for r in results], self.experiment.arm_rows
-                subsampled = bool(np.any(rows < sizes[0] + sizes[1:]))
-                facts = {"method": name, "train_rows": max(rows), "subsampled": subsampled}
-                return facts, joined_model(name, results, self.experiment, economics)
-            self.entrants[name] = Entrant(None, {"error": error})
-            self._hold_contest()
+            try:
+                model = joined_model(name, results, self.experiment, economics)
+            except InputError as error:
+                self.entrants[name] = Entrant(None, {"error": str(error)})
+                self._hold_contest()
+                continue
+            rows, sizes = [r.facts["train_rows"] for r in results], self.experiment.arm_rows
+            subsampled = bool(np.any(rows < sizes[0] + sizes[1:]))
+            return {"method": name, "train_rows": max(rows), "subsampled": subsampled}, model
         return None
 
     def rule(self, arm: int) -> dict[str, Array]:

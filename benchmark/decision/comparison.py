@@ -117,10 +117,11 @@ def _run(
     with Store(default if out is None else Path(out).expanduser(), command) as store:
         with Runner(store, jobs=jobs, time_limit=time_limit, quiet=quiet) as runner:
             analysis.run(runner)
-            if experiment.data.features.size > _LARGE_CELLS:
-                runner.use_one_worker()
-            refit = analysis.refit_best(runner, economics) if command == "compare" else None
-        saved, fitted = refit or (None, None)
+            saved, fitted = None, None
+            if command == "compare":
+                if experiment.data.features.size > _LARGE_CELLS:
+                    runner.use_one_worker()
+                saved, fitted = analysis.refit_best(runner, economics) or (None, None)
         settings = {**vars(experiment.roles), "methods": list(entries), "seed": seed}
         about = {"command": command, "name": name, "settings": settings, "model": saved}
         findings = about | gather_findings(analysis, economics) | provenance()

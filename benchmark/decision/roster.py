@@ -83,12 +83,12 @@ class Roster:
 
     def final_jobs(self, name: str) -> list[Job]:
         """Refit on all rows, in a job for each arm."""
-        trial, arms = self._trials[name][0], self._experiment.arms
+        trial = self._trials[name][0]
         code = code_digest("benchmark/decision", "benchmark/models")
         return [
             Job(
                 label=f"{name} on all rows",
-                key=digest(code, trial.key, arms, arm),
+                key=digest(code, trial.key, arm),
                 work=partial(
                     fit_and_pack, trial.recipe(), arm, self.training_rows(name, arm, BLOCKS)
                 ),

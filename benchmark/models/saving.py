@@ -37,7 +37,8 @@ def save_model(model: Any, folder: str | Path) -> None:
     if (folder / MANIFEST).is_file() and _KIND.encode() not in (folder / MANIFEST).read_bytes():
         raise InputError(f"{folder} holds another program's {MANIFEST}. Name another folder.")
 
-    stored = _dump(estimators)
+    stored = pack(estimators)
+    _check_saveable(stored)
     checksum = hashlib.sha256(stored).hexdigest()
     manifest = {
         "kind": _KIND,
@@ -118,17 +119,28 @@ def _damaged(home: Path, reason: str) -> InputError:
     return InputError(f"The model in {home} is damaged ({reason}). Copy it again, or refit it.")
 
 
-def _dump(estimators: list[Any]) -> bytes:
-    """Refuse now what loading would refuse later."""
+def pack(estimators: list[Any]) -> bytes:
+    """Not checked yet: a worker's registry lacks the methods that a script registered."""
     from skops.io import dumps
 
-    stored: bytes = dumps(estimators, compression=ZIP_DEFLATED)
-    if refused := audit(stored)[1]:
+    return bytes(dumps(estimators, compression=ZIP_DEFLATED))
+
+
+def unpack(stored: bytes) -> list[Any]:
+    from skops.io import loads
+
+    return list(loads(stored, trusted=_check_saveable(stored)))
+
+
+def _check_saveable(stored: bytes) -> list[str]:
+    """Refuse now what loading would refuse later, and return the types to trust."""
+    allowed, refused = audit(stored)
+    if refused:
         raise InputError(
             f"Cannot save a model that holds {listing(refused)}. Keep fitted state in arrays, "
             "lists and dictionaries, and register the method."
         )
-    return stored
+    return allowed
 
 
 def _single_arm(estimator: Any) -> UpliftModel:

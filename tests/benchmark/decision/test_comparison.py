@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -49,9 +51,16 @@ class FailsOnAllRows(Oracle):
             raise MemoryError("too many rows")
 
 
+class HoldsAFunction(Oracle):
+    traits = Traits(saveable=True)
+
+    def fit(self, X, *, treatment, outcome, propensity=None):
+        self.link_ = os.getcwd
+
+
 @pytest.fixture(autouse=True)
 def plug_ins(monkeypatch):
-    for cls in (Memoriser, Infinite, Oracle, FailsOnAllRows):
+    for cls in (Memoriser, Infinite, Oracle, FailsOnAllRows, HoldsAFunction):
         monkeypatch.setitem(registry._ENTRIES, cls.__name__, registry.Entry(cls, cls.__name__))
 
 
@@ -124,7 +133,8 @@ def test_a_model_that_memorises_noise_gets_no_credit(trial, run):
 
 
 @pytest.mark.parametrize(
-    ("name", "why"), [("Infinite", "infinite"), ("FailsOnAllRows", "too many")]
+    ("name", "why"),
+    [("Infinite", "infinite"), ("FailsOnAllRows", "too many"), ("HoldsAFunction", "Cannot save")],
 )
 def test_a_failing_method_is_shown_and_not_ranked(sloped, run, name, why):
     report = run(sloped, methods=name)
@@ -139,6 +149,43 @@ def test_a_winner_that_cannot_be_saved_gives_way_to_the_next(sloped, run):
     report = run(sloped, methods="Oracle")
     assert report.summary["winner"] == "Oracle"
     assert "Oracle cannot be saved, so simple-rule was refitted" in repr(report)
+
+
+def test_a_winner_registered_in_a_script_is_saved_from_a_worker(sloped, tmp_path):
+    sloped.to_csv(tmp_path / "trial.csv", index=False)
+    (tmp_path / "script.py").write_text(
+        "from baselines.contract import Traits\n"
+        "from benchmark import DeclarativeEstimator, compare, load_model, register\n"
+        "@register('mine')\n"
+        "class Mine(DeclarativeEstimator):\n"
+        "    traits = Traits(saveable=True)\n"
+        "    def _fit(self, data): self.slope_ = 0.1\n"
+        "    def _predict(self, X): return 3.0 * X['member'] - 1 + X['age'] * self.slope_\n"
+        "report = compare('trial.csv', treatment='t', outcome='y', methods='mine', jobs=2)\n"
+        "print(load_model(report.folder).method)"
+    )
+    assert subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path) == b"mine\n"
+
+
+def test_a_new_cost_moves_the_threshold_and_fits_nothing(trial, run):
+    folder = run(trial(400), cost=0.25).folder
+    stored = set(folder.glob("store/*.npz"))
+    assert load_model(run(trial(400), cost=0.75).folder).thresholds == {"1": 0.75}
+    assert set(folder.glob("store/*.npz")) == stored
+
+
+def test_arms_refitted_side_by_side_or_in_turn_make_one_model(trial, tmp_path, monkeypatch):
+    frame = trial(900).assign(t=np.arange(900) % 3)
+
+    def uplift(name):
+        options = {"methods": [], "jobs": 2, "out": tmp_path / name, "quiet": True}
+        report = compare(frame, treatment="t", outcome="y", **options)
+        return load_model(report.folder).predict(frame)
+
+    side_by_side = uplift("small")
+    monkeypatch.setattr("benchmark.decision.comparison._LARGE_CELLS", 0)
+    assert np.array_equal(uplift("large"), side_by_side)
+    assert not np.array_equal(*side_by_side.T)
 
 
 def test_a_rerun_that_saves_no_model_leaves_no_old_one(trial, run, monkeypatch):
