@@ -34,17 +34,20 @@ class EFINetwork(Network):
         self.uplift, self.assignment = (Output(stack, narrowing[-1]) for _ in range(2))
 
     def forward(self, x: Tensor) -> Outputs:
-        vectors = self.vectors[:, 0]
         control = self._control_response(self._self_attention(x))
-        # The gate is linear in a token, so it maps each column's vector once, not each row's token.
-        assert self.gate.bias is not None
-        gates = torch.addcmul(
-            self.gate.bias[:, None], x[..., None], torch.bmm(vectors, self.gate.weight)[:, None]
-        )
-        # With one treatment, its term adds the same to every token's score and leaves the softmax.
-        scores = self.attention.forward(gates.sigmoid_().flatten(1, 2)).view_as(x)
-        hidden = self.uplift_body.forward(torch.bmm(scores.softmax(2) * x, vectors))
+        shares = self._token_scores(x).softmax(2)
+        hidden = self.uplift_body.forward(torch.bmm(shares * x, self.vectors[:, 0]))
         return Outputs(control, control.detach() + self.uplift.forward(hidden), hidden)
+
+    def _token_scores(self, x: Tensor) -> Tensor:
+        """With one treatment, its term adds the same to every score and leaves the softmax."""
+        gate: Any = self.gate
+        attention: Any = self.attention
+        # The gate is linear in a token, so it maps each column's vector once, not each row's token.
+        slopes = torch.bmm(gate.weight.mT, self.vectors[:, 0].mT)
+        gates = torch.addcmul(gate.bias.mT[..., None], x[:, None], slopes[:, :, None])
+        scores = torch.baddbmm(attention.bias, attention.weight.mT, gates.sigmoid_().flatten(2))
+        return scores.view_as(x)
 
     def _self_attention(self, x: Tensor) -> Tensor:
         """Return (members, rows, size, tokens). With tokens last, every step vectorises."""

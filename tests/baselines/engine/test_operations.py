@@ -10,12 +10,14 @@ import pytest
 import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
+from scipy.special import expit
 from torch.nn import functional
 from torch.testing import assert_close
 
 from baselines.engine.batches import Batch
 from baselines.engine.inputs import Inputs
 from baselines.engine.layers import Head, elu_, run_together
+from baselines.engine.maths_kernel import centred_sigmoid
 from baselines.engine.stack import Layout, Stack
 from baselines.nets.cfr import _Distances, wasserstein
 from baselines.nets.contrast import Picks, contrastive_loss
@@ -87,6 +89,11 @@ def test_inputs_are_the_numbers_beside_torch_s_embeddings(compiled, learned, num
     ]
     sources = (inputs.weight, numbers) if learned else inputs.weight
     assert_same_values_and_gradients(ours, torch.cat([numbers, *embedded], dim=2), sources)
+
+
+def test_the_sigmoid_is_within_its_stated_error():
+    x = np.float32([*np.linspace(-40, 40, 4001), -np.inf, np.inf, 1e-30])
+    assert [*map(centred_sigmoid, x)] == pytest.approx(expit(x.astype(float)) - 0.5, abs=2e-7)
 
 
 def test_unit_rows():
