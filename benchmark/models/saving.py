@@ -129,7 +129,14 @@ def pack(estimators: list[Any]) -> bytes:
 def unpack(stored: bytes) -> list[Any]:
     from skops.io import loads
 
-    return list(loads(stored, trusted=_check_saveable(stored)))
+    trusted = _check_saveable(stored)
+    try:
+        return list(loads(stored, trusted=trusted))
+    except Exception as error:  # skops runs the class's own code, and looks it up by name
+        raise InputError(
+            f"Cannot save a model that does not load again ({type(error).__name__}: {error}). "
+            "Define its class at the top level of a module."
+        ) from None
 
 
 def _check_saveable(stored: bytes) -> list[str]:

@@ -58,9 +58,16 @@ class HoldsAFunction(Oracle):
         self.link_ = os.getcwd
 
 
+class DoesNotLoad(Oracle):
+    traits = Traits(saveable=True)
+
+    def __setstate__(self, state):
+        raise LookupError("gone")
+
+
 @pytest.fixture(autouse=True)
 def plug_ins(monkeypatch):
-    for cls in (Memoriser, Infinite, Oracle, FailsOnAllRows, HoldsAFunction):
+    for cls in (Memoriser, Infinite, Oracle, FailsOnAllRows, HoldsAFunction, DoesNotLoad):
         monkeypatch.setitem(registry._ENTRIES, cls.__name__, registry.Entry(cls, cls.__name__))
 
 
@@ -134,7 +141,12 @@ def test_a_model_that_memorises_noise_gets_no_credit(trial, run):
 
 @pytest.mark.parametrize(
     ("name", "why"),
-    [("Infinite", "infinite"), ("FailsOnAllRows", "too many"), ("HoldsAFunction", "Cannot save")],
+    [
+        ("Infinite", "infinite"),
+        ("FailsOnAllRows", "too many"),
+        ("HoldsAFunction", "Cannot save"),
+        ("DoesNotLoad", "not load again"),
+    ],
 )
 def test_a_failing_method_is_shown_and_not_ranked(sloped, run, name, why):
     report = run(sloped, methods=name)
