@@ -24,7 +24,7 @@ from baselines.engine.stack import Stack, split_settings
 from baselines.engine.training import evaluation_rows, train
 from baselines.errors import InputError, unknown_name
 
-# Weights × batch rows in one step. Past this a CPU gains nothing from more members.
+# Weights × batch rows in one step. Up to here, a CPU is quicker per member with more members.
 _CPU_STEP_WORK = 80_000_000
 _GPU_BYTES_PER_CELL = 256
 _KERNELS = ("baselines.engine.elu_kernel", "baselines.engine.embedding_kernel")

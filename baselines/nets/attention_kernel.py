@@ -106,8 +106,9 @@ def _map_tokens(tiles: Array, unit: Array, bias: Array, width: int) -> int:
     size, span, real = unit.shape[1], len(unit) * width, tiles[_REAL]
     _exchange(tiles[_UNIT], unit, width, True)
     for kind in (_QUERY, _KEY, _VALUE):
-        for line in range(size):
-            target, start = tiles[kind, line * STRIDE :], bias[kind * size + line]
+        for line in range(LINES):  # spare lines too, or they would keep an earlier row's NaN
+            target = tiles[kind, line * STRIDE :]
+            start = bias[kind * size + line] if line < size else float32(0)
             for token in range(span):
                 target[token] = start * real[token]
         _add_transposed(tiles[kind], tiles[_WEIGHT, kind * LINES :], tiles[_UNIT], span, span)

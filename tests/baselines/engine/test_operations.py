@@ -91,6 +91,13 @@ def test_inputs_are_the_numbers_beside_torch_s_embeddings(compiled, learned, num
     assert_same_values_and_gradients(ours, torch.cat([numbers, *embedded], dim=2), sources)
 
 
+def test_a_nan_in_one_row_s_attention_stays_there():
+    unit = normal(1, 13, 8, 10).detach()
+    unit[0, 1, 0, 0] = torch.nan
+    attended = gated_attention(unit, normal(1, 8, 24), normal(1, 1, 24))
+    assert attended[0].isnan().flatten(1).any(1).nonzero().tolist() == [[1]]
+
+
 def test_the_sigmoid_is_within_its_stated_error():
     x = np.float32([*np.linspace(-40, 40, 4001), -np.inf, np.inf, 1e-30])
     assert [*map(centred_sigmoid, x)] == pytest.approx(expit(x.astype(float)) - 0.5, abs=2e-7)
