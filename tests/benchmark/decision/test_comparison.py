@@ -61,6 +61,9 @@ class HoldsAFunction(Oracle):
 class DoesNotLoad(Oracle):
     traits = Traits(saveable=True)
 
+    def fit(self, X, *, treatment, outcome, propensity=None):
+        self.rows_ = len(X)
+
     def __setstate__(self, state):
         raise LookupError("gone")
 
