@@ -16,8 +16,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from baselines.contract import Traits, UpliftEstimator, traits_of
 from baselines.errors import InputError
 from benchmark import load_model, make, registry, save_model
+from benchmark.decision.roster import RIVALS
 
 SAMPLES = Path(__file__).parents[2] / "samples"
+EVERY_METHOD = ["model-1-methods/binary", "model-1-methods/continuous"]
 SAVEABLE = [name for name, entry in registry.entries().items() if traits_of(entry.load()).saveable]
 
 
@@ -75,7 +77,12 @@ def test_every_saveable_method_predicts_exactly_as_before(name, customers, tmp_p
     assert_array_equal(load_model(tmp_path).predict(customers), estimator.predict(customers))
 
 
-@pytest.mark.parametrize("name", ["model-1", "model-1-formulas"])
+def test_every_saveable_method_has_a_stored_sample():
+    for name in EVERY_METHOD:
+        assert {*SAVEABLE, *RIVALS} <= set(load_model(SAMPLES / name).arms)
+
+
+@pytest.mark.parametrize("name", ["model-1", "model-1-formulas", *EVERY_METHOD])
 def test_the_stored_sample_still_opens_and_predicts_the_same(name):
     rows = pd.read_csv(SAMPLES / name / "expected.csv", dtype={"best_arm": str})
     model = load_model(SAMPLES / name)
