@@ -1,12 +1,24 @@
+# uv finds or fetches the Python in .python-version. Without uv, any Python installs it into .uv.
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+SCRIPTS := Scripts
+else
 PYTHON ?= python3
-BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+SCRIPTS := bin
+endif
+OWN_UV := $(if $(shell command -v uv),,.uv/.installed)
+UV := $(if $(OWN_UV),.uv/$(SCRIPTS)/uv,uv)
+BIN := .venv/$(SCRIPTS)
+READY := .venv/.python-$(strip $(shell cat .python-version))
+INSTALL := $(UV) pip install --python .venv --constraints constraints.txt --compile-bytecode
 
-.PHONY: paper smoke test check
+.PHONY: paper smoke test check constraints
 
 paper smoke: .venv/.main
 	$(BIN)/python -m benchmark run --suite $@
 
+# The tests read their own files as UTF-8, which Windows does not assume.
+test: export PYTHONUTF8 = 1
 test: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -17,6 +29,11 @@ test: .venv/.dev
 check: .venv/.main
 	$(BIN)/python -m benchmark check
 
+# Pin the latest release of every library, for all systems. The file names no index.
+constraints: | $(OWN_UV)
+	$(UV) pip compile pyproject.toml --extra dev --universal --upgrade --no-header --no-annotate \
+		--quiet --output-file constraints.txt
+
 # Run a suite and copy its report into results/, as in `make results/paper`.
 results/%: .venv/.main FORCE
 	$(BIN)/python -m benchmark run --suite $*
@@ -24,12 +41,21 @@ results/%: .venv/.main FORCE
 	cd runs/$* && cp -r report.md report.html summary.json figures $(CURDIR)/$@
 	gzip -n -c runs/$*/metrics.csv > $@/metrics.csv.gz
 
-.venv/.main: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+.uv/.installed:
+	$(PYTHON) -m venv .uv
+	.uv/$(SCRIPTS)/python -m pip install --quiet uv
+	touch $@
+
+$(READY): | $(OWN_UV)
+	$(UV) venv --quiet --clear --seed .venv
+	touch $@
+
+.venv/.main: $(READY) pyproject.toml constraints.txt | $(OWN_UV)
+	@$(BIN)/python .ci/check_compiler.py
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/.dev: .venv/.main
+.venv/.dev: .venv/.main | $(OWN_UV)
 	$(INSTALL) --editable ".[dev]"
 	touch $@
 

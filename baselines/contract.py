@@ -16,7 +16,7 @@ from baselines.data import Array, Features, UpliftData, as_frame, checked_data
 from baselines.encoding import FeatureEncoder
 from baselines.errors import InputError
 
-SearchSpace = Mapping[str, Sequence[Any]]
+type SearchSpace = Mapping[str, Sequence[Any]]
 PREDICT_CHUNK_ROWS = 65_536
 
 

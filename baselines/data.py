@@ -1,7 +1,7 @@
 """The one record in which rows travel, and the checks on its columns."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from baselines.errors import InputError, listing
 
-Array = NDArray[Any]
-Features: TypeAlias = pd.DataFrame | ArrayLike
-Rows = slice | Array
+type Array = NDArray[Any]
+type Features = pd.DataFrame | ArrayLike
+type Rows = slice | Array
 
 MIN_ARM_ROWS = 5
 
@@ -84,7 +84,7 @@ def as_numbers(name: str, values: ArrayLike, rows: int | None = None) -> Array:
         if column.dtype == object:
             column = np.where(pd.isna(column), np.nan, column)
         column = column.astype(np.float64, copy=False)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         labels = listing(pd.unique(np.ravel(values)))
         raise InputError(f"The {name} must be numeric, but holds {labels}.") from None
     if column.ndim == 2 and column.shape[1] == 1:

@@ -102,7 +102,7 @@ class HistForest(UpliftEstimator):
     def _forest(
         self,
         matrix: Array,
-        binned: "Dataset",
+        binned: Dataset,
         target: Array,
         weight: Array,
         treatment: Array,
@@ -136,7 +136,7 @@ class HistForest(UpliftEstimator):
         chosen = [scale * value[:, best] for value in values]
         return list(zip(trees, chosen, strict=True)), scale * held_out[best], proofs[best]
 
-    def _grow(self, rows: "Dataset", rng: np.random.Generator) -> list[Tree]:
+    def _grow(self, rows: Dataset, rng: np.random.Generator) -> list[Tree]:
         from lightgbm import Booster
 
         settings = self._settings(rng) | {

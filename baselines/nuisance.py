@@ -1,7 +1,5 @@
 """Propensities, and the pseudo-outcomes that are built on them."""
 
-from typing import TypeVar
-
 import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
@@ -11,7 +9,6 @@ from baselines.data import Array, UpliftData
 
 PROPENSITY_CLIP = 0.01
 _SEARCH_ROWS, _FIT_ROWS = 20_000, 200_000
-_Values = TypeVar("_Values")
 
 
 def clip_propensity(propensity: Array) -> Array:
@@ -25,7 +22,7 @@ class LogisticPropensity:
     The strongest penalty gives the treated share, which is the right answer in a trial.
     """
 
-    def fit(self, matrix: Array, treatment: Array, seed: int) -> "LogisticPropensity":
+    def fit(self, matrix: Array, treatment: Array, seed: int) -> LogisticPropensity:
         folds = StratifiedKFold(3, shuffle=True, random_state=seed).split(matrix, treatment)
         rng = np.random.default_rng(seed)
         fitted, held = (rng.permutation(rows)[:_SEARCH_ROWS] for rows in next(folds))
@@ -53,7 +50,7 @@ def propensity_of(data: UpliftData, matrix: Array, seed: int) -> Array:
     return LogisticPropensity().fit(matrix, data.treatment, seed).predict(matrix)
 
 
-def transformed_outcome(outcome: _Values, treatment: _Values, propensity: _Values) -> _Values:
+def transformed_outcome[Values](outcome: Values, treatment: Values, propensity: Values) -> Values:
     """y*, whose expectation given the features is the uplift. Takes arrays or tensors."""
     return outcome * (treatment - propensity) / (propensity * (1 - propensity))  # type: ignore[operator]
 

@@ -19,7 +19,7 @@ _PATIENCE = 6
 
 
 def cross_fitted(
-    numbers: Array, binned: "Dataset", target: Array, folds: list[Array], settings: dict[str, Any]
+    numbers: Array, binned: Dataset, target: Array, folds: list[Array], settings: dict[str, Any]
 ) -> Array:
     """Predict each fold of `target` from the other folds.
 
@@ -62,9 +62,7 @@ def cross_fitted(
     return prediction
 
 
-def labelled(
-    binned: "Dataset", rows: Array, label: Array, weight: Array | None = None
-) -> "Dataset":
+def labelled(binned: Dataset, rows: Array, label: Array, weight: Array | None = None) -> Dataset:
     """Select sorted rows, without binning them again."""
     subset = binned.subset(rows)  # type: ignore[arg-type]
     subset.construct().set_label(label[rows])

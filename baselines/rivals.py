@@ -11,7 +11,7 @@ from baselines.data import Array, UpliftData
 from baselines.nuisance import propensity_of
 from baselines.trees import Forest, Tree
 
-Condition = tuple[int, float, bool]
+type Condition = tuple[int, float, bool]
 """A column of the encoded features, a cut, and whether a row must lie above it."""
 _LEAST_TRUST = 0.01
 """An unproven pattern is shrunk this far, and no further, so that its ranking survives."""

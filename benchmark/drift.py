@@ -32,7 +32,7 @@ TOLERANCES = {
     "kendall10": 0.15,
 }
 """How far a mean may move. Kendall's is absolute, the others in outcome standard deviations."""
-Values = dict[str, dict[str, dict[str, float | None]]]
+type Values = dict[str, dict[str, dict[str, float | None]]]
 """Means over seeds, by method, then by experiment and dataset, then by metric."""
 
 
@@ -107,7 +107,7 @@ def read_baseline(path: Path) -> dict[str, Any]:
         newer = stored["format"] > BASELINE_FORMAT
         if not newer:
             _flat(stored["values"]), dict(stored["libraries"])
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise InputError(f"{path} is not a drift baseline. Restore it, or delete it.") from None
     if newer:
         raise InputError(f"{path} is from a newer release (format {stored['format']}). Upgrade.")

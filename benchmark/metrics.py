@@ -170,7 +170,10 @@ def autoc(
     from baselines.nuisance import clip_propensity, doubly_robust_scores
 
     y, t = _both_arms(outcome, treatment)
-    chance = t.mean() if propensity is None else clip_propensity(as_propensity(propensity, len(y)))
+    if propensity is None:
+        chance = np.asarray(t.mean())
+    else:
+        chance = clip_propensity(as_propensity(propensity, len(y)))
     effects = doubly_robust_scores(y, t, chance, y[t == 0].mean(), y[t == 1].mean())
     return autoc_of_effects(effects=effects, score=score)
 

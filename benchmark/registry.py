@@ -3,14 +3,13 @@
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.metadata import entry_points
-from typing import Any, TypeVar
+from typing import Any
 
 from baselines.entry import Entry, check_class, import_path
 from baselines.errors import InputError, unknown_name
 from baselines.nets.catalog import NETS
 
 ENTRY_POINT_GROUP = "ruad_benchmark.methods"
-_Class = TypeVar("_Class", bound=type)
 
 
 _RUAD = "ruad.estimator:RUAD"
@@ -48,10 +47,10 @@ _ENTRIES = {
 }
 
 
-def register(name: str, **preset: Any) -> Callable[[_Class], _Class]:
+def register[Class: type](name: str, **preset: Any) -> Callable[[Class], Class]:
     """Add a method under `name`. Keywords fix some of its parameters."""
 
-    def add(cls: _Class) -> _Class:
+    def add(cls: Class) -> Class:
         check_class(cls)
         taken = _ENTRIES.get(name)
         # Running a notebook cell twice defines the same class again, which is no clash.

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-Uplift = Callable[[Tensor], Tensor]
+type Uplift = Callable[[Tensor], Tensor]
 
 
 def adversarial_shift(

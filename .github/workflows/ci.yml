@@ -7,13 +7,24 @@ permissions:
 
 jobs:
   ci:
-    runs-on: ubuntu-latest
-    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    defaults:
+      run:
+        shell: bash
+    env:
+      UV_TORCH_BACKEND: cpu
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: astral-sh/setup-uv@v9.0.0
         with:
-          python-version: "3.11"
-          cache: pip
-          cache-dependency-path: constraints.txt
-      - run: .ci/run
+          cache-dependency-glob: constraints.txt
+      - if: runner.os == 'macOS'
+        run: brew install libomp
+      - if: runner.os == 'Windows'
+        run: choco install make --no-progress
+      - run: bash .ci/run

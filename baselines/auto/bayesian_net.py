@@ -31,7 +31,7 @@ class BayesianNet(Family):
     """y = f(x) + (t − c)·τ(x), where f and τ read the same two hidden layers."""
 
     name = "bayesian-net"
-    chains_: list["Chain"]
+    chains_: list[Chain]
 
     @staticmethod
     def suits(sample: Sample) -> bool:

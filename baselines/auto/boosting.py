@@ -61,7 +61,7 @@ def _settings(rows: int, rng: Generator) -> dict[str, Any]:
 
 def _boost(
     x: Array, target: Array, weight: Array | None, most: int, rounds: float | None, rng: Generator
-) -> "Booster":
+) -> Booster:
     import lightgbm
 
     settings = _settings(len(x), rng)

@@ -81,7 +81,7 @@ class Stack(UpliftEstimator):
                 levels[index] = effect.mean()
                 varying += weight * effect
                 self.members_.append((weight, fit))
-        average = weights.settle_average(weights.outcome @ levels, varying.var())
+        average = weights.settle_average(float(weights.outcome @ levels), varying.var())
         self.offset_ = float(average - weights.effect @ levels)
 
     def _predict(self, features: pd.DataFrame) -> Array:

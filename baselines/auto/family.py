@@ -34,12 +34,12 @@ class Sample:
     def __len__(self) -> int:
         return len(self.outcome)
 
-    def take(self, rows: Rows) -> "Sample":
+    def take(self, rows: Rows) -> Sample:
         columns = self.x, self.treatment, self.outcome, self.propensity
         x, treatment, outcome, propensity = (column[rows] for column in columns)
         return Sample(x, treatment, outcome, propensity, self.binary, self.floor)
 
-    def at_most(self, rows: int, rng: Generator) -> "Sample":
+    def at_most(self, rows: int, rng: Generator) -> Sample:
         if len(self) <= rows:
             return self
         return self.take(some_rows(self.treatment, rows, rng))

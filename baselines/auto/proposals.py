@@ -1,7 +1,6 @@
 """Which terms are worth trying next, out of far too many to score exactly."""
 
 from collections import defaultdict
-from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -29,7 +28,6 @@ from baselines.auto.terms import (
 )
 from baselines.data import Array
 
-_Item = TypeVar("_Item")
 _COARSE = np.array([0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95])
 _FINE = np.linspace(0.01, 0.99, 400)
 _MAX_PARENTS = 64
@@ -180,7 +178,7 @@ class Proposer:
         chosen = roots + self._some(related, _MAX_PARENTS) + self._some(plain, 16)
         return list(dict.fromkeys(chosen))
 
-    def _some(self, items: list[_Item], most: int) -> list[_Item]:
+    def _some[Item](self, items: list[Item], most: int) -> list[Item]:
         return [items[index] for index in np.sort(self.rng.permutation(len(items))[:most])]
 
     def variations(

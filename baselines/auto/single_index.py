@@ -29,7 +29,7 @@ class SingleIndex(Family):
     name = "single-index"
     weights_: Array
     ridge_: Array
-    others_: Sequence["SingleIndex"] = ()
+    others_: Sequence[SingleIndex] = ()
     """Fits from other starts, averaged with this one: few rows leave several optima."""
 
     def fit(self, sample: Sample, rng: Generator, earlier: Sequence[Self] = ()) -> Self:

@@ -14,9 +14,9 @@ MIRROR |= {mirrored: kind for kind, mirrored in MIRROR.items()}
 BOTH, TREATED, CONTROL = range(3)
 MAX_FACTORS = 5
 
-Factor = tuple[int, int, float]
+type Factor = tuple[int, int, float]
 """Feature, kind, and the knot or power k."""
-Term = tuple[int, tuple[Factor, ...]]
+type Term = tuple[int, tuple[Factor, ...]]
 """The arms in which the term applies, and its factors in order."""
 INTERCEPTS: list[Term] = [(BOTH, ()), (TREATED, ())]
 

@@ -31,7 +31,7 @@ class Batch:
     targets: Tensor
     rows: Tensor | None = None
     """Each row's position in `source`."""
-    source: "StackRows | None" = None
+    source: StackRows | None = None
 
     @property
     def treatment(self) -> Tensor:

@@ -12,7 +12,7 @@ from baselines.engine.batches import Batch, StackRows
 from baselines.engine.inputs import Inputs
 from baselines.engine.stack import Stack
 
-Reader = Callable[[Batch], Tensor]
+type Reader = Callable[[Batch], Tensor]
 """Turns rows into the net's input. A wrapping net passes its own."""
 
 

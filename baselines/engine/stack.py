@@ -59,13 +59,13 @@ class Stack:
         self._prefix = ""
         self._adopt(estimators)
 
-    def with_settings(self, estimators: Sequence[Any]) -> "Stack":
+    def with_settings(self, estimators: Sequence[Any]) -> Stack:
         """The same members and streams, for a net inside a net."""
         inner = copy(self)
         inner._adopt(estimators)
         return inner
 
-    def apart(self, name: str) -> "Stack":
+    def apart(self, name: str) -> Stack:
         """The same members with streams of their own, for a net that trains beforehand."""
         other = copy(self)
         other._streams, other._prefix, other.active = {}, name, list(self.active)

@@ -9,7 +9,7 @@ import pandas as pd
 from benchmark.analysis.scores import LOWER_IS_BETTER, RETRAINED, SEED_CONTROL, SuiteResults
 from benchmark.analysis.statistics import Judgement, deciding, judge
 
-Differences = dict[str, pd.Series]
+type Differences = dict[str, pd.Series]
 """Each comparison of a claim, by its label; positive supports the claim."""
 
 

@@ -24,7 +24,7 @@ _COLUMNS = [
     *("experiment", "dataset", "method", "seed", "metric", "value", "device", "train_rows"),
     *("condition", "level", "copy"),
 ]
-Record = dict[str, Any]
+type Record = dict[str, Any]
 """One use of a trial: experiment, dataset, method, seed, params, and its job and position."""
 
 

@@ -116,7 +116,7 @@ def list_names(
     print(to_text(LISTINGS[name]() for name in ([kind] if kind else LISTINGS)))
 
 
-def show(finished: "Report") -> None:
+def show(finished: Report) -> None:
     """Print a report's findings, and exit with status 1 if any of its trials failed."""
     print(finished)
     print(f"Report: {finished.folder / 'report.html'}", file=sys.stderr)

@@ -13,7 +13,7 @@ from benchmark.data.splits import stratified_choice
 
 TEST_SHARE = 0.3
 _FIXED_TEST_SEED = 0
-Reading = tuple[UpliftData, Array]
+type Reading = tuple[UpliftData, Array]
 
 
 def embedded_ihdp(seed: int) -> Reading:

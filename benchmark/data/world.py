@@ -23,7 +23,7 @@ class World:
     """None makes the outcome binary, with the responses as its chances."""
 
 
-Surface = Callable[[Generator, int], World]
+type Surface = Callable[[Generator, int], World]
 
 
 def sigmoid(values: Array) -> Array:

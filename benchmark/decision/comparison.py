@@ -22,7 +22,7 @@ from benchmark.runner.runner import Runner
 from benchmark.runner.store import Store
 from benchmark.tables.source import stem_of
 
-Names = str | Sequence[str] | None
+type Names = str | Sequence[str] | None
 _LARGE_CELLS = 5_000_000
 """Above this, memory limits the last fits, which are the largest, to one at a time."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from benchmark.tables.labels import as_text, is_text, merge_spellings, present
 from benchmark.tables.reading import read_table
 from benchmark.tables.selection import IDENTIFIER, SCATTERED, choose_features, choose_rows
 
-Table: TypeAlias = str | Path | pd.DataFrame
+type Table = str | Path | pd.DataFrame
 NO_CHANCE = 1e-9
 """Stands for a propensity of 0, so that the ratio of two is always a number."""
 

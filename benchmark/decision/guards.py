@@ -151,8 +151,8 @@ def _assigned_together(experiment: Experiment) -> str | None:
         codes = pd.factorize(column)[0]
         known = codes >= 0
         cells = codes[known] * len(shares) + data.treatment[known]
-        table = np.bincount(cells, minlength=(codes.max() + 1) * len(shares))
-        table = table.reshape(-1, len(shares))
+        counts = np.bincount(cells, minlength=(codes.max() + 1) * len(shares))
+        table = counts.reshape(-1, len(shares))
         table = table[table.sum(axis=1) > 1]
         if len(table) < 2 * MIN_CLUSTERS_PER_ARM:
             continue

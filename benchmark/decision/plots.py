@@ -35,7 +35,7 @@ def _size(findings: Findings) -> tuple[float, float]:
     return 8.0, 3.3 * -(-len(findings["arms"]) // 2)
 
 
-def _panels(findings: Findings, figure: "Figure") -> list[tuple[str, Any]]:
+def _panels(findings: Findings, figure: Figure) -> list[tuple[str, Any]]:
     arms = findings["arms"]
     grid = -(-len(arms) // 2), min(len(arms), 2)
     panels = [(arm, figure.add_subplot(*grid, place)) for place, arm in enumerate(arms, start=1)]
@@ -48,7 +48,7 @@ def _label(text: str, width: int) -> str:
     return shorten(text, width, placeholder="…") if " " in text[:width] else text[:width]
 
 
-def _draw_qini(findings: Findings, figure: "Figure") -> None:
+def _draw_qini(findings: Findings, figure: Figure) -> None:
     methods = {name: m for name, m in findings["methods"].items() if "error" not in m}
     shown = list(dict.fromkeys([*list(methods)[:_CURVES], *methods.keys() & {RULE}]))
     for place, (arm, axes) in enumerate(_panels(findings, figure)):
@@ -65,7 +65,7 @@ def _draw_qini(findings: Findings, figure: "Figure") -> None:
             axes.legend(lines, [_label(name, 30) for name in shown])
 
 
-def _draw_calibration(findings: Findings, figure: "Figure") -> None:
+def _draw_calibration(findings: Findings, figure: Figure) -> None:
     unit = Unit.of_outcome(findings)
     suffix = f", {unit.name}" * bool(unit.name)
     outside = findings["command"] == "evaluate"

@@ -12,7 +12,7 @@ from benchmark.decision.choice import Candidate
 from benchmark.decision.experiment import by_arm
 from benchmark.decision.scores import Interval, Scores
 
-Cost = float | str | Mapping[str, float] | None
+type Cost = float | str | Mapping[str, float] | None
 BUDGET_SHARES = (0.1, 0.3, 0.5)
 
 
@@ -32,7 +32,7 @@ class Economics:
             costs = np.array([0, *by_arm(0 if cost is None else cost, arms, "--cost")], float)
         except InputError:
             raise
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"--cost must be a number, or ARM=number,...; not {cost!r}.") from None
         if not np.all(np.isfinite(costs) & (costs >= 0)):
             raise InputError(f"--cost must be 0 or more, not {cost!r}.")

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-Findings = Mapping[str, Any]
-Interval = Mapping[str, float]
+type Findings = Mapping[str, Any]
+type Interval = Mapping[str, float]
 NO_ESTIMATE = "lacks an arm"
 RULE = "simple-rule"
 
@@ -17,11 +17,11 @@ class Unit:
     name: str = ""
 
     @classmethod
-    def of_outcome(cls, findings: Findings) -> "Unit":
+    def of_outcome(cls, findings: Findings) -> Unit:
         return cls(100, "points") if findings["binary_outcome"] else cls()
 
     @classmethod
-    def of_gain(cls, findings: Findings) -> "Unit":
+    def of_gain(cls, findings: Findings) -> Unit:
         """Gains are counted over a thousand people, treated or not."""
         policy = findings["policy"]
         priced = policy["value"] != 1 or any(policy["cost"].values())

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PREDICTIONS = "predictions.csv"
-Facts = dict[str, Any]
+type Facts = dict[str, Any]
 _SHOWN_SEGMENTS = 20
 _POPULATIONS = {
     "holdback": "the rows that the system wants to treat",
@@ -246,7 +246,7 @@ def _metrics(run: Facts, effects: Facts) -> pd.DataFrame:
     )
 
 
-def _draw_effects(effects: Facts, figure: "Figure") -> None:
+def _draw_effects(effects: Facts, figure: Figure) -> None:
     axes = figure.subplots()
     for position, (name, effect) in enumerate(effects.items()):
         found, colour = effect["outcome"], COLOURS[name in ("pooled", "upweighted")]
@@ -259,7 +259,7 @@ def _draw_effects(effects: Facts, figure: "Figure") -> None:
     axes.set_xlabel("Effect, in the outcome's units")
 
 
-def _draw_check(bins: list[Facts], figure: "Figure") -> None:
+def _draw_check(bins: list[Facts], figure: Figure) -> None:
     axes, ranks = figure.subplots(), np.arange(1, len(bins) + 1)
     observed = pd.DataFrame([row["observed"] for row in bins])
     margins = observed["high"] - observed["estimate"]

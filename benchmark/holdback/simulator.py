@@ -58,7 +58,7 @@ class Recommender:
     def threshold(self) -> float:
         return float(-ndtri(ELIGIBLE_SHARE / (1 - _DULL_SHARE)) * self.spread)
 
-    def simulate(self, seed: int) -> "Simulation":
+    def simulate(self, seed: int) -> Simulation:
         """Draw a log. One seed gives the same stories and luck under every share and design."""
         rng = np.random.default_rng(seed)
         visible = rng.standard_normal((self.features, self.rows), np.float32)

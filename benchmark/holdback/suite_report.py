@@ -151,7 +151,7 @@ def _setting(field: str, value: float) -> str:
 
 
 def _draw_sweep(
-    results: Results, field: str, points: list[tuple[float, str]], figure: "Figure"
+    results: Results, field: str, points: list[tuple[float, str]], figure: Figure
 ) -> None:
     values = [value for value, _ in points]
     panels = figure.subplots(2, 2, sharex=True)

@@ -15,7 +15,7 @@ from benchmark.holdback.reach import find_unchecked
 from benchmark.holdback.simulator import NEVER_RECOMMENDED, Recommender
 from benchmark.runner.jobs import Result, Sample
 
-Figures = dict[str, dict[str, float]]
+type Figures = dict[str, dict[str, float]]
 _TEST_ROWS = 5000
 _TEST_SEED_SHIFT = 2**32
 

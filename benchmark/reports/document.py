@@ -18,8 +18,8 @@ class Code:
     text: str
 
 
-Span = str | Strong | Code
-Text = Span | tuple[Span, ...]
+type Span = str | Strong | Code
+type Text = Span | tuple[Span, ...]
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,11 @@ class Plot:
     name: str
     """The image's file name, without its ending. Never taken from user text."""
     caption: str
-    draw: Callable[["Figure"], object]
+    draw: Callable[[Figure], object]
     size: tuple[float, float] = (8.0, 3.6)
 
 
-Block = Heading | Paragraph | Bullets | Table | Plot
+type Block = Heading | Paragraph | Bullets | Table | Plot
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class Cluster:
             raise InputError('--scheduler needs Dask: pip install ".[cluster]"') from None
         try:
             self._client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise InputError(f"No Dask scheduler answers at {address}.") from None
         self._lock = threading.Lock()
         self._busy: set[str] = set()
@@ -72,7 +72,7 @@ class Cluster:
                     sent[source.key] = self._client.scatter(
                         [sample], workers=[worker], hash=False, timeout=_CONNECT_SECONDS
                     )[0]
-                except (OSError, KeyError):
+                except OSError, KeyError:
                     raise WorkerLostError("its worker left the cluster") from None
         samples = [sent[source.key] for source in job.sources]
         try:
@@ -87,7 +87,7 @@ class Cluster:
             raise
         except KilledWorker:
             raise WorkerLostError("its worker died") from None
-        except (WorkerLostError, OSError):
+        except WorkerLostError, OSError:
             raise
         except Exception as error:  # the job could not be sent to the worker, or read there
             return [Result.failure(error)] * job.size

@@ -120,7 +120,9 @@ def run_recipes(recipes: Sequence[Recipe], samples: list[Sample]) -> list[Result
 
                 torch.zeros(1, device="cuda")  # starting CUDA is no part of a fit's time
             seconds = _fit(estimators, parts, traits)
-            results = list(map(_predictions, estimators, parts, map(rows.probes, recipes)))
+            results = list(
+                map(_predictions, estimators, parts, map(rows.probes, recipes), strict=True)
+            )
     except Exception as error:
         # One bad member must not fail its stack; but free memory must not decide a stack's shape.
         if len(recipes) > 1 and not type(error).__name__.endswith("MemoryError"):

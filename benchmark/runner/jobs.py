@@ -46,7 +46,7 @@ class Source:
     load: Callable[[], Sample]
 
     @classmethod
-    def of(cls, name: str, sample: Sample) -> "Source":
+    def of(cls, name: str, sample: Sample) -> Source:
         """Describe a sample that is already in memory, keyed on its content."""
         frame = sample.data.features
         content = [pd.util.hash_pandas_object(frame, index=False).to_numpy()]
@@ -65,7 +65,7 @@ class Result:
     error: str | None = None
 
     @classmethod
-    def failure(cls, error: BaseException) -> "Result":
+    def failure(cls, error: BaseException) -> Result:
         return cls(error=" ".join(f"{type(error).__name__}: {error}".split())[:500])
 
 
@@ -104,5 +104,5 @@ def _describe(value: object) -> object:
 
     try:
         return content_hash(value)
-    except (PicklingError, TypeError, AttributeError):
+    except PicklingError, TypeError, AttributeError:
         return _THIS_PROCESS, id(value)  # such as a lambda: never mistaken for a stored one

@@ -26,7 +26,7 @@ class Reference:
     true_effect: Array | None = None
 
     @classmethod
-    def of(cls, result: Result, part: str) -> "Reference":
+    def of(cls, result: Result, part: str) -> Reference:
         names = {field.name: f"{part}_{field.name}" for field in fields(cls)}
         return cls(**{n: result.arrays[key] for n, key in names.items() if key in result.arrays})
 

@@ -103,7 +103,7 @@ class Store:
                     )
                     for position, entry in enumerate(json.loads(stored["index"].tobytes()))
                 ]
-        except (OSError, EOFError, KeyError, ValueError, RuntimeError, BadZipFile, zlib.error):
+        except OSError, EOFError, KeyError, ValueError, RuntimeError, BadZipFile, zlib.error:
             raise DamagedResultError(
                 f"{self._path(key)} is missing or damaged. Run the same command again to refit it."
             ) from None
@@ -129,7 +129,7 @@ class Store:
         try:
             self._run: dict[str, Any] = json.loads(self._run_file.read_bytes())
             found, kind = int(self._run["format"]), self._run["kind"]
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+        except FileNotFoundError, ValueError, KeyError, TypeError:
             if self._kind is None:
                 raise InputError(
                     f"{self._run_file} is damaged. Run the same command again to rebuild it."

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Protocol
 
 import joblib
+import psutil
 from joblib.externals.loky import ProcessPoolExecutor, process_executor
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
@@ -22,7 +23,7 @@ from benchmark.runner.jobs import Job, Result, Sample, Source
 
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 _MAP_FROM_BYTES = 8 << 20
-Work = Callable[[list[Sample]], list[Result]]
+type Work = Callable[[list[Sample]], list[Result]]
 
 
 class WorkerLostError(RuntimeError):
@@ -158,8 +159,11 @@ def _one_thread() -> Iterator[None]:
 
 def _prepare_process(parent: int) -> None:
     def leave_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        # Not `os.getppid`, which on Windows goes on naming a parent that has died.
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     # The parent alone answers Ctrl-C, and a killed parent must not leave workers behind.

@@ -18,7 +18,7 @@ from benchmark.suites.settings import Suite
 ABLATIONS = ("ruad-no-fs-jmm", "ruad-no-fs", "ruad-no-jmm", "ruad-no-afd")
 _DEFAULT_SEEDS = 5
 _CONTROL_SEED_OFFSET = 1_000_000
-Cell = tuple[str, str, int]
+type Cell = tuple[str, str, int]
 """A dataset, a method and a seed."""
 
 

@@ -59,7 +59,7 @@ class Suite:
     broken: dict[str, str] = field(default_factory=dict)
     """Methods whose code could not be loaded, and why."""
 
-    def only(self, names: Sequence[str]) -> "Suite":
+    def only(self, names: Sequence[str]) -> Suite:
         """The same suite with some of its methods, each still in the experiments it was in."""
         if not names:
             raise InputError("--methods names no method.")
@@ -174,7 +174,7 @@ def _own_space(entry: Entry) -> dict[str, list[Any]]:
     try:
         declared = dict(getattr(entry.load(), "search_space", {}))
         space = {k: v.tolist() if hasattr(v, "tolist") else [*v] for k, v in declared.items()}
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise BrokenMethodError("Its `search_space` must map parameters to lists.") from None
     if wrong := [key for key in space if key not in entry.parameters() or not space[key]]:
         raise BrokenMethodError(

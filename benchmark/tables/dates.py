@@ -61,7 +61,7 @@ def parse_dates(cells: Text, name: str, day_first: bool | None) -> pd.Series | N
         )
     except AmbiguousError:
         raise
-    except (ValueError, OverflowError, pa.ArrowInvalid):
+    except ValueError, OverflowError, pa.ArrowInvalid:
         return None
     return pd.Series(
         dates.array.take(day_rows, allow_fill=True) + clocks.array.take(time_rows, allow_fill=True)

@@ -1,7 +1,6 @@
 """When two spellings are the same name or label, and which cells stand for no value."""
 
 import unicodedata
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,7 @@ _INVISIBLE = "\u200b\u200e\u200f\ufeff"
 _SPACES = f" \t\r\n\xa0\u202f\u3000{_INVISIBLE}"
 _ARROW_TEXT = (pd.ArrowDtype(pa.string()), pd.ArrowDtype(pa.large_string()))
 
-Text: TypeAlias = pa.ChunkedArray
+type Text = pa.ChunkedArray
 
 
 def tidy(text: str) -> str:

@@ -20,7 +20,7 @@ _UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.\d+)?")
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
-Row = Sequence[str]
+type Row = Sequence[str]
 
 
 def counted(count: int, noun: str) -> str:

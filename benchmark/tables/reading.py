@@ -94,7 +94,7 @@ def _whole_columns(file: Source) -> list[pd.Series]:
         rows += len(chunk)
         check_size(rows, len(file.names))
         chunks.append(chunk)
-    return list(map(to_series, pa.concat_tables(chunks).columns, file.header))
+    return list(map(to_series, pa.concat_tables(chunks).columns, file.header, strict=True))
 
 
 def _name_columns(

@@ -82,7 +82,7 @@ def _why_unusable(name: str, column: pd.Series) -> str | None:
         return None  # a measurement: no need to count its values
     try:
         counts = present.value_counts().to_numpy()
-    except (TypeError, NotImplementedError):
+    except TypeError, NotImplementedError:
         return "holds lists or other nested values"
     distinct = int(np.count_nonzero(counts))
     if distinct == 1:

@@ -28,7 +28,7 @@ class Formulas(Family):
     """
 
     name = "formulas"
-    members_: list["Member"]
+    members_: list[Member]
 
     @staticmethod
     def suits(sample: Sample) -> bool:
@@ -75,7 +75,7 @@ class Member:
         chain.advance(2)
         return self._keep(chain, _STAGE_ROUNDS)
 
-    def resume(self, start: "Member", sample: Sample, rng: Generator) -> Self:
+    def resume(self, start: Member, sample: Sample, rng: Generator) -> Self:
         self.inputs_ = start.inputs_
         chain = Chain(sample, self.inputs_, rng)
         chain.follow(start.guide_)

@@ -25,7 +25,7 @@ class NoiseShape:
         self._sample = sample
         # A value that many rows share, such as no spending, does not move with the mean.
         tied = np.unique(sample.outcome, return_counts=True)[1].max() / len(sample)
-        self.trusted = len(sample) >= _MIN_ROWS and tied <= _MAX_TIED_SHARE
+        self.trusted = len(sample) >= _MIN_ROWS and bool(tied <= _MAX_TIED_SHARE)
 
     def working_response(self, score: Array, effect: Array) -> tuple[Array, Array] | None:
         """Return efficient residuals and their precisions, or None to use least squares."""

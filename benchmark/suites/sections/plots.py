@@ -29,7 +29,7 @@ def ranking_size(methods: int) -> tuple[float, float]:
 
 
 def qini_curves(
-    results: SuiteResults, dataset: str, methods: Sequence[str], figure: "Figure"
+    results: SuiteResults, dataset: str, methods: Sequence[str], figure: Figure
 ) -> None:
     def gain(seed: int, score: Array) -> Array:
         curve = _ranking(results, dataset, seed, score).curve(_SHARES)
@@ -60,7 +60,7 @@ def qini_curves(
     figure.supylabel("Gain over random", fontsize=9)
 
 
-def against_time(seconds: pd.Series, errors: pd.Series, label: str, figure: "Figure") -> None:
+def against_time(seconds: pd.Series, errors: pd.Series, label: str, figure: Figure) -> None:
     """One row per method, best first: its accuracy on the left, its time on the right."""
     order = errors.sort_values(ascending="higher" in label).index
     rows = np.arange(len(order))
@@ -78,7 +78,7 @@ def against_time(seconds: pd.Series, errors: pd.Series, label: str, figure: "Fig
 
 
 def uplift_bars(
-    results: SuiteResults, dataset: str, methods: Sequence[str], condition: str, figure: "Figure"
+    results: SuiteResults, dataset: str, methods: Sequence[str], condition: str, figure: Figure
 ) -> None:
     noise = results.settings["robustness"]
     copies = min(noise["copies"], 3)
@@ -101,7 +101,7 @@ def uplift_bars(
 
 
 def noise_sweep(
-    results: SuiteResults, dataset: str, methods: Sequence[str], condition: str, figure: "Figure"
+    results: SuiteResults, dataset: str, methods: Sequence[str], condition: str, figure: Figure
 ) -> None:
     levels = sorted(results.settings["robustness"]["levels"])
     changes = pd.DataFrame(
@@ -117,7 +117,7 @@ def noise_sweep(
     panel.legend()
 
 
-def compatibility_bars(results: SuiteResults, dataset: str, figure: "Figure") -> None:
+def compatibility_bars(results: SuiteResults, dataset: str, figure: Figure) -> None:
     pairs = results.description["wrapped"]
     metrics = {"qini5": "q̂ at 5 bins (higher is better)"}
     metrics |= {"root_pehe": "√PEHE (lower is better)"} if results.has_truth(dataset) else {}
@@ -135,7 +135,7 @@ def compatibility_bars(results: SuiteResults, dataset: str, figure: "Figure") ->
     figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=2)
 
 
-def importance_bars(mean: pd.Series, roles: pd.Series, figure: "Figure") -> None:
+def importance_bars(mean: pd.Series, roles: pd.Series, figure: Figure) -> None:
     ranked = mean.sort_values(ascending=False)
     panel = figure.subplots()
     for role, colour in (("effect", COLOURS[1]), ("baseline only", COLOURS[0]), ("noise", _GREY)):

@@ -84,7 +84,7 @@ def test_inputs_are_the_numbers_beside_torch_s_embeddings(compiled, learned, num
         ours = inputs(Batch(numbers, codes.to(torch.uint8), torch.zeros(2, 50, 4)))
     tables = inputs.weight.view(2, -1, size).split(levels, dim=1)
     embedded = [
-        torch.stack([*map(functional.embedding, codes[..., text], table)])
+        torch.stack([*map(functional.embedding, codes[..., text], table, strict=True)])
         for text, table in enumerate(tables)
     ]
     sources = (inputs.weight, numbers) if learned else inputs.weight

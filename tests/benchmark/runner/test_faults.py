@@ -15,7 +15,7 @@ from pandas.testing import assert_frame_equal
 from benchmark import InputError, run_suite
 from benchmark.cli import main
 from benchmark.runner.store import Store
-from tests.support import COMMAND, ROOT, command, metrics_without_times, wait_for
+from tests.support import COMMAND, ROOT, command, metrics_without_times, needs_signals, wait_for
 
 
 def fits(log):
@@ -117,19 +117,21 @@ def test_a_folder_of_other_things_is_left_alone(suite_file, tmp_path):
     assert list(tmp_path.iterdir()) == [suite]
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", ["kill", pytest.param("ctrl-c", marks=needs_signals)])
 def test_an_interrupted_run_resumes_and_leaves_no_workers(suite_file, tmp_path, how):
     log, out = tmp_path / "log", tmp_path / "run"
     suite = suite_file({"slope": {"log": str(log), "seconds": 0.3}}, seeds=12)
     arguments = ["run", f"--suite={suite}", f"--out={out}", "--jobs=2", "--device=cpu"]
     # Started in the background, a test run inherits an ignored Ctrl-C.
-    hearing = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), "cwd": ROOT}
+    hearing = {"cwd": ROOT}
+    if how == "ctrl-c":
+        hearing["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with psutil.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True, **hearing) as run:
         wait_for(lambda: fits(log) >= 6)
         workers = run.children(recursive=True)
-        run.send_signal(how)
+        run.send_signal(signal.SIGINT) if how == "ctrl-c" else run.kill()
         message = run.communicate(timeout=60)[1]
-    if how == signal.SIGINT:
+    if how == "ctrl-c":
         assert run.returncode == 130
         assert "Finished trials are kept" in message
         assert "Traceback" not in message
@@ -141,6 +143,7 @@ def test_an_interrupted_run_resumes_and_leaves_no_workers(suite_file, tmp_path, 
     assert_frame_equal(metrics_without_times(out), metrics_without_times(tmp_path / "whole"))
 
 
+@needs_signals
 @pytest.mark.slow
 def test_ten_kills_at_random_moments_change_no_metric(tmp_path):
     arguments = ["run", "--suite=paper", "--seeds=3", "--rows=3000", "--budget=2"]
@@ -153,3 +156,18 @@ def test_ten_kills_at_random_moments_change_no_metric(tmp_path):
         assert run.returncode == -signal.SIGKILL, "the run ended before it could be killed"
     assert command(*arguments, "--out", tmp_path / "run").returncode == 0
     assert_frame_equal(*(metrics_without_times(tmp_path / name) for name in ("run", "whole")))
+
+
+def test_a_worker_leaves_with_its_parent_where_getppid_never_changes():
+    """That is how Windows behaves."""
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as parent:
+        program = (
+            "import os, time; from benchmark.runner.workers import _prepare_process;"
+            f"os.getppid = lambda: {parent.pid}; _prepare_process({parent.pid});"
+            "print(flush=True); time.sleep(60)"
+        )
+        with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as worker:
+            worker.stdout.readline()
+            assert worker.poll() is None
+            parent.kill()
+            assert worker.wait(30) == 1
