@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from baselines.data import Array, Features, UpliftData, as_frame, checked_data
+from baselines.data import Array, Features, UpliftData, as_frame, checked_data, has_names
 from baselines.encoding import FeatureEncoder
 from baselines.errors import InputError
 
@@ -66,6 +66,13 @@ def check_outcome_kind(traits: Traits, data: UpliftData) -> None:
         raise InputError(f"This method does not take a {data.outcome_kind} outcome.")
 
 
+def one_per_row(predictions: ArrayLike, rows: int, columns: tuple[int, ...] = ()) -> Array:
+    values, shape = np.asarray(predictions), (rows, *columns)
+    if values.shape not in (shape, (*shape, 1)):
+        raise InputError(f"The predictions have shape {values.shape}, not {shape}.")
+    return values.reshape(shape)
+
+
 class UpliftEstimator(BaseEstimator):
     """Checks input, learns the feature encoding and predicts in chunks.
 
@@ -76,6 +83,8 @@ class UpliftEstimator(BaseEstimator):
     traits: ClassVar[Traits] = Traits()
     search_space: ClassVar[SearchSpace] = {}
     seed: int
+    binary_: bool = False
+    """Whether the outcome was 0 or 1, so that responses are chances and effects lie within ±1."""
 
     def fit(
         self,
@@ -90,13 +99,14 @@ class UpliftEstimator(BaseEstimator):
         data = checked_data(X, treatment, outcome, propensity)
         check_outcome_kind(self.traits, data)
         self.encoder_ = FeatureEncoder().fit(data.features)
+        self.binary_ = data.has_binary_outcome
         self._fit(data)
         return self
 
     def predict(self, X: Features) -> Array:
         """Return each row's uplift, in the outcome's units."""
-        parts = [np.ravel(self._predict(chunk)) for chunk in self._chunks(X)]
-        return np.concatenate([np.empty(0), *parts])
+        parts = [one_per_row(self._predict(chunk), len(chunk)) for chunk in self._chunks(X)]
+        return self._bounded(np.concatenate([np.empty(0), *parts]), least=-1)
 
     def check_parameters(self) -> None:
         """Raise `InputError` for a setting that cannot work. Suites call it before they start."""
@@ -104,12 +114,18 @@ class UpliftEstimator(BaseEstimator):
     def _chunks(self, X: Features) -> list[pd.DataFrame]:
         check_is_fitted(self)
         frame, names = as_frame(X), self.encoder_.names_
-        if not isinstance(X, pd.DataFrame):
+        if not has_names(X):
             if frame.shape[1] != len(names):
                 raise InputError(f"X has {frame.shape[1]} features; the model has {len(names)}.")
             frame = frame.set_axis(names, axis=1)
         starts = range(0, len(frame), PREDICT_CHUNK_ROWS)
         return [frame.iloc[start : start + PREDICT_CHUNK_ROWS] for start in starts]
+
+    def _bounded(self, values: Array, least: float) -> Array:
+        """An infinite value is kept, since it marks a failed fit."""
+        if not self.binary_:
+            return values
+        return np.where(np.isfinite(values), np.clip(values, least, 1), values)
 
     def _fit(self, data: UpliftData) -> None:
         raise NotImplementedError
@@ -123,10 +139,11 @@ class ResponseEstimator(UpliftEstimator):
 
     def predict_responses(self, X: Features) -> Array:
         """Return each row's expected outcome without and with treatment, as (rows, 2)."""
-        return np.concatenate([np.empty((0, 2)), *map(self._responses, self._chunks(X))])
+        responses = np.concatenate([np.empty((0, 2)), *map(self._responses, self._chunks(X))])
+        return self._bounded(responses, least=0)
 
     def _predict(self, features: pd.DataFrame) -> Array:
-        responses = self._responses(features)
+        responses = self._bounded(self._responses(features), least=0)
         return responses[:, 1] - responses[:, 0]
 
     def _responses(self, features: pd.DataFrame) -> Array:

@@ -1,19 +1,24 @@
 """The one record in which rows travel, and the checks on its columns."""
 
 from dataclasses import dataclass, fields, replace
+from math import prod
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
+from narwhals.typing import IntoFrame
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse, sparray, spmatrix
 
 from baselines.errors import InputError, listing
 
 type Array = NDArray[Any]
-type Features = pd.DataFrame | ArrayLike
+type Features = IntoFrame | sparray | spmatrix | ArrayLike
 type Rows = slice | Array
 
 MIN_ARM_ROWS = 5
+MAX_CELLS = 1_000_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,19 +67,43 @@ def is_binary(values: Array) -> bool:
     return bool(((values == 0) | (values == 1)).all())
 
 
+def has_names(table: object) -> bool:
+    """Whether this is a data frame, of any library that narwhals knows."""
+    return isinstance(table, pd.DataFrame) or isinstance(
+        nw.from_native(table, pass_through=True), nw.DataFrame | nw.LazyFrame
+    )
+
+
+def to_pandas(frame: Any) -> pd.DataFrame:
+    if isinstance(frame, pd.DataFrame):
+        return frame
+    wrapped = nw.from_native(frame)
+    return (wrapped.collect() if isinstance(wrapped, nw.LazyFrame) else wrapped).to_pandas()
+
+
 def as_frame(features: Features) -> pd.DataFrame:
-    """Return features as a DataFrame with distinct text names, without copying them."""
-    if not isinstance(features, pd.DataFrame):
-        array = np.asarray(features)
-        if array.ndim != 2:
-            raise InputError(f"X must be a table of rows and features; its shape is {array.shape}.")
-        features = pd.DataFrame(array, copy=False).infer_objects()
+    """Return features as a DataFrame with distinct text names, without copying pandas or numpy."""
+    features = to_pandas(features) if has_names(features) else _unnamed_frame(features)
     names = features.columns
     if names.inferred_type != "string":
         names = pd.Index([str(name) for name in names])
     if names.has_duplicates:
         raise InputError(f"Feature names must differ: {listing(names[names.duplicated()])}.")
     return features if names is features.columns else features.set_axis(names, axis=1)
+
+
+def _unnamed_frame(matrix: Any) -> pd.DataFrame:
+    if issparse(matrix):
+        if prod(matrix.shape) > MAX_CELLS:
+            raise InputError(
+                f"X is sparse, of shape {matrix.shape}. Methods need it dense, and the limit is "
+                f"{MAX_CELLS:,} cells. Keep fewer features or rows."
+            )
+        matrix = matrix.toarray()
+    array = np.asarray(matrix)
+    if array.ndim != 2:
+        raise InputError(f"X must be a table of rows and features; its shape is {array.shape}.")
+    return pd.DataFrame(array, copy=False).infer_objects()
 
 
 def as_numbers(name: str, values: ArrayLike, rows: int | None = None) -> Array:

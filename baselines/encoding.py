@@ -16,6 +16,8 @@ MAX_LEVELS = 64
 """Levels kept per text feature, most frequent first. The rest share code 0 with unseen ones."""
 MAX_DEVIATIONS = 30.0
 """Standardised values are clipped here, so that one wild value cannot overflow a net."""
+_WILD_GAP = 5.0
+"""A value is wild if it is this many times as far from the median as the next one."""
 _MISSING_LEVEL = "\0missing"
 _CHUNK_ROWS = 4_008
 """Columns a power of two apart would evict each other from the cache while rows are written."""
@@ -35,22 +37,41 @@ class FeatureEncoder:
     Its state is lists and arrays alone, so that a saved model holds no code.
     """
 
+    bounds_: dict[int, list[float]] = {}
+    """Where the numeric features that had wild values in training are clipped, by position."""
+
     def fit(self, frame: pd.DataFrame) -> Self:
         self.names_: list[str] = frame.columns.tolist()
         dtypes = dict(zip(self.names_, frame.dtypes.tolist(), strict=True))
-        self.numeric_ = [n for n in self.names_ if _is_plain(dtypes[n]) or _is_numeric(frame[n])]
-        self.dates_ = [name for name in self.numeric_ if dtypes[name].kind in "mM"]
-        numeric = set(self.numeric_)
-        self.text_ = [name for name in self.names_ if name not in numeric]
+        others = [name for name in self.names_ if not _is_plain(dtypes[name])]
+        self.dates_ = [name for name in others if _is_time(frame[name])]
+        text = {name for name in others if name not in self.dates_ and not _is_numeric(frame[name])}
+        self.numeric_ = [name for name in self.names_ if name not in text]
+        self.text_ = [name for name in others if name in text]
         self.levels_ = [_frequent_levels(frame[name]) for name in self.text_]
 
+        self.bounds_ = {}
+        with np.errstate(over="ignore", invalid="ignore"):
+            suspects = self._learn_scales(frame)
+            for index in suspects:
+                name = self.numeric_[index]
+                values = _to_numbers(frame[name], is_date=name in self.dates_).to_numpy()
+                if bounds := _tame_range(values[np.isfinite(values)]):
+                    self.bounds_[int(index)] = bounds
+            if self.bounds_:
+                self._learn_scales(frame)
+        return self
+
+    def _learn_scales(self, frame: pd.DataFrame) -> Array:
+        """Also return the features with a value so far out that it may be wild."""
         # Sums about a value from the data, in chunks: exact for large offsets, with no full copy.
-        origin = np.full(len(numeric), np.nan)
-        count, total, squares = np.zeros((3, len(numeric)))
+        width = len(self.numeric_)
+        origin = np.full(width, np.nan)
+        count, total, squares, lowest, highest = np.zeros((5, width))
         for block in self._blocks(frame):
             present = np.isfinite(block)
             if np.isnan(origin).any():
-                first = block[present.argmax(axis=0), np.arange(len(numeric))]
+                first = block[present.argmax(axis=0), np.arange(width)]
                 origin = np.where(np.isnan(origin) & np.isfinite(first), first, origin)
             block -= origin
             if not present.all():
@@ -58,13 +79,18 @@ class FeatureEncoder:
             count += present.sum(axis=0)
             total += block.sum(axis=0)
             squares += np.einsum("ij,ij->j", block, block)
+            lowest, highest = (
+                np.fmin(lowest, block.min(axis=0)),
+                np.fmax(highest, block.max(axis=0)),
+            )
         shift = total / np.maximum(count, 1)
         spread = np.sqrt(np.maximum(squares / np.maximum(count, 1) - shift**2, 0))
         self.mean_ = np.nan_to_num(origin) + shift
         # A feature that never varied taught the model nothing, so it stays 0 whatever comes.
         self.scale_ = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
         self.flagged_ = np.flatnonzero((count > 0) & (count < len(frame)))
-        return self
+        reach = np.maximum(highest - shift, shift - lowest)
+        return np.flatnonzero((reach > _WILD_GAP * spread) | ~np.isfinite(spread))
 
     @property
     def level_counts(self) -> list[int]:
@@ -142,7 +168,26 @@ class FeatureEncoder:
             rows = slice(start, start + _CHUNK_ROWS)
             part = columns.iloc[rows] if len(frame) > _CHUNK_ROWS else columns
             block = part.to_numpy(np.float64, copy=True)
+            for index, (low, high) in self.bounds_.items():
+                column = block[:, index]
+                np.clip(column, low, high, out=column, where=np.isfinite(column))
             yield block if keep is None else block[keep[rows]]
+
+
+def _tame_range(values: Array) -> list[float]:
+    """Return bounds for values of which a few lie far beyond all others, or else nothing.
+
+    One such cell would set the feature's scale, and squeeze the rest into a point. A long tail has
+    no such gap, and is left alone. The bounds leave room, so that wild values still stand out.
+    """
+    centre = float(np.median(values))
+    distances = np.abs(values[values != centre] - centre)
+    most = min(max(len(distances) // 100, 5), len(distances) // 2)
+    if not most:
+        return []
+    top = np.sort(np.partition(distances, -most - 1)[-most - 1 :])
+    gaps = np.flatnonzero(top[1:] > _WILD_GAP * top[:-1])
+    return [centre + side * float(top[gaps[0]]) for side in (-1.5, 1.5)] if len(gaps) else []
 
 
 def _is_plain(dtype: object) -> bool:
@@ -153,7 +198,13 @@ def _is_numeric(column: pd.Series) -> bool:
     if column.dtype == object:
         numeric_kinds = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
         return types.infer_dtype(column, skipna=True) in numeric_kinds
-    return column.dtype.kind in "biufmM"
+    return column.dtype.kind in "biuf"
+
+
+def _is_time(column: pd.Series) -> bool:
+    if column.dtype == object:
+        return types.infer_dtype(column, skipna=True) in ("date", "datetime")
+    return column.dtype.kind in "mM"
 
 
 def _to_numbers(column: pd.Series, is_date: bool) -> pd.Series:

@@ -1,5 +1,6 @@
 """Decision trees as plain arrays: small to store, safe to load and quick to apply."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -98,12 +99,36 @@ class Forest:
         )
 
     def predict(self, matrix: Array) -> Array:
-        columns, total, start = by_column(matrix), np.zeros(len(matrix)), 0
+        columns, total = by_column(matrix), np.zeros(len(matrix))
+        for tree, values in self._trees():
+            total += values.take(tree.leaves(columns))
+        return total
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The arrays may come from a file, and a wrong child would pick another tree's leaf."""
+        vars(self).update(state)
+        if (self.joined.feature < 0).any() or not all(
+            is_tree(tree.children) and len(values) == len(tree.children) + 1
+            for tree, values in self._trees()
+        ):
+            raise ValueError("one of its trees is broken")
+
+    def _trees(self) -> Iterator[tuple[Tree, Array]]:
+        start = 0
         for number, size in enumerate(self.sizes):
             tree = Tree(**{k: part[start : start + size] for k, part in vars(self.joined).items()})
-            total += self.values[start + number :].take(tree.leaves(columns))
+            yield tree, self.values[start + number :][: size + 1]
             start += size
-        return total
+
+
+def is_tree(children: Array) -> bool:
+    """Whether each leaf and each split but the first is the child of just one earlier split."""
+    splits = np.arange(len(children))
+    expected = np.append(np.arange(-len(splits) - 1, 0), splits[1:])
+    return not len(splits) or bool(
+        np.array_equal(np.sort(children, axis=None), expected)
+        and ((children < 0) | (children > splits[:, None])).all()
+    )
 
 
 def by_column(matrix: Array) -> Array:

@@ -1,8 +1,10 @@
 """Methods by name: built in, added with `register`, or installed as entry points."""
 
+import sys
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any
 
 from baselines.entry import Entry, check_class, import_path
@@ -72,6 +74,15 @@ def lookup(name: str) -> Entry:
     if name not in known:
         raise unknown_name("method", name, known)
     return known[name]
+
+
+def resolve(target: str) -> Entry:
+    """Return a registered method, or `module:Class`, whose module may be in the current folder."""
+    if ":" not in target:
+        return lookup(target)
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    return Entry(target, target)
 
 
 def make(name: str, /, **params: Any) -> Any:

@@ -29,6 +29,9 @@ class Wrapped(DeclarativeEstimator):
             if hasattr(model, "effect"):
                 model.fit(data.outcome, data.treatment, X=matrix)
                 return
+            if _accepted(model.fit, T=None):  # econml's forests, which take no labels
+                model.fit(X=matrix, T=data.treatment, y=data.outcome)
+                return
             control = getattr(model, "control_name", 0)
             treated = f"not {control}" if isinstance(control, str) else control + 1
             labels = np.where(data.treatment == 1, treated, control)
@@ -42,12 +45,15 @@ class Wrapped(DeclarativeEstimator):
         matrix, model = self.encoder_.dense(features), self.model_
         with quietly():
             if hasattr(model, "effect"):
-                return np.ravel(model.effect(matrix))
+                return model.effect(matrix)
             if hasattr(model, "predict_tau"):
-                return np.ravel(model.predict_tau(matrix))
+                return model.predict_tau(matrix)
             if hasattr(self, "propensity_") and _accepted(model.predict, p=None):
-                return np.ravel(model.predict(matrix, p=self.propensity_.predict(matrix)))
-            return np.ravel(model.predict(matrix))
+                return model.predict(matrix, p=self.propensity_.predict(matrix))
+            predicted = np.asarray(model.predict(matrix))
+        # causalml's single uplift tree gives each arm's response, control first.
+        gives_responses = predicted.shape[1:] == (2,) and hasattr(model, "control_name")
+        return predicted[:, 1] - predicted[:, 0] if gives_responses else predicted
 
 
 def wrap(estimator: Any) -> type[Wrapped]:

@@ -40,7 +40,6 @@ class Stack(UpliftEstimator):
         self.seed = seed
 
     def _fit(self, data: UpliftData) -> None:
-        self.binary_ = data.has_binary_outcome
         self.unit_ = 1.0 if self.binary_ else float(data.outcome.std())
         self.members_: list[tuple[float, Family]] = []
         self.offset_, self.weights_ = 0.0, {"constant": 1.0}
@@ -91,7 +90,7 @@ class Stack(UpliftEstimator):
         effect = np.full(len(x), self.offset_)
         for weight, fit in self.members_:
             effect += weight * fit.effect(x)
-        return np.clip(effect, -1, 1) if self.binary_ else self.unit_ * effect
+        return self.unit_ * effect
 
 
 class Auto(Stack):

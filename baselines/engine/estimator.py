@@ -146,6 +146,8 @@ class NetEstimator(DeclarativeEstimator, ResponseEstimator):
         device = self.device if torch.cuda.is_available() else "cpu"
         network = self.network(Stack([self], self.layout_, device))
         for name, parameter in network.named_parameters():
+            if self.weights_[name].shape != parameter.shape[1:]:  # compiled code would not notice
+                raise InputError(f"The model is damaged: {name!r} has the wrong shape.")
             parameter.data = torch.tensor(self.weights_[name], device=device)[None]
         return network.eval().requires_grad_(False)
 
@@ -169,6 +171,7 @@ class NetEstimator(DeclarativeEstimator, ResponseEstimator):
     def _keep(self, ready: Prepared, weights: dict[str, Array], epochs: int) -> None:
         self.encoder_, self.layout_ = ready.encoder, ready.layout
         self.outcome_shift_, self.outcome_scale_ = ready.outcome_shift, ready.outcome_scale
+        self.binary_ = ready.layout.binary
         self.weights_, self.epochs_ = weights, epochs
 
     def learn_from(self, network: Network, rows: StackRows) -> dict[str, Array]:

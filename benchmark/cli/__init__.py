@@ -1,6 +1,7 @@
 """The command line. Commands import their machinery when called, so that `--help` is quick."""
 
 import errno
+import io
 import sys
 
 import typer
@@ -24,6 +25,8 @@ app.command("list")(list_names)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may be in any script
     try:
         app(prog_name="ruad-benchmark")
     except InputError as error:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from benchmark.cli.options import Jobs, Methods, Out, resumable
+from benchmark.cli.options import Encoding, Jobs, Methods, Out, resumable
 from benchmark.cli.suites import show
 
 File = Annotated[
@@ -55,6 +55,7 @@ def compare(
     cost: Cost = None,
     value: Value = None,
     budget_share: BudgetShare = None,
+    encoding: Encoding = None,
     seed: Seed = 0,
     jobs: Jobs = None,
     time_limit: Annotated[
@@ -79,6 +80,7 @@ def compare(
             cost=cost,
             value=value,
             budget_share=budget_share,
+            encoding=encoding,
             seed=seed,
             jobs=jobs,
             time_limit=time_limit,
@@ -102,6 +104,7 @@ def evaluate(
     cost: Cost = None,
     value: Value = None,
     budget_share: BudgetShare = None,
+    encoding: Encoding = None,
     seed: Seed = 0,
     jobs: Jobs = None,
     out: Annotated[
@@ -126,6 +129,7 @@ def evaluate(
             cost=cost,
             value=value,
             budget_share=budget_share,
+            encoding=encoding,
             seed=seed,
             jobs=jobs,
             out=out,

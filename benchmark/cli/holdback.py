@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from benchmark.cli.decision import Exclude
-from benchmark.cli.options import Out, resumable
+from benchmark.cli.options import Encoding, Out, resumable
 from benchmark.cli.suites import show
 
 
@@ -30,6 +30,7 @@ def holdback(
         str | None, typer.Option(metavar="VALUE", help="The treatment's label for untreated.")
     ] = None,
     exclude: Exclude = None,
+    encoding: Encoding = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Picks the held-out rows.")] = 0,
     out: Out = None,
 ) -> None:
@@ -46,6 +47,7 @@ def holdback(
             propensity=propensity,
             control=control,
             exclude=exclude or (),
+            encoding=encoding,
             seed=seed,
             out=out,
         )

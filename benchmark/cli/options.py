@@ -18,6 +18,10 @@ Jobs = Annotated[
 Device = Annotated[
     str, typer.Option(metavar="auto|cpu|cuda", help="Where the nets train; auto is the CPU.")
 ]
+Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Of a text file, such as windows-1251. [default: detected]"),
+]
 Methods = Annotated[str | None, typer.Option(metavar="a,b", help="Only these methods.")]
 
 

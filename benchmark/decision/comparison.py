@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from baselines.errors import InputError, listing
 from benchmark.decision.analysis import Analysis
-from benchmark.decision.experiment import Experiment, Roles, Table, read_experiment
+from benchmark.decision.experiment import Experiment, Roles, read_experiment
 from benchmark.decision.findings import gather_findings
 from benchmark.decision.policy import Cost, Economics
 from benchmark.decision.report import build_report
@@ -20,6 +19,7 @@ from benchmark.runner.jobs import digest
 from benchmark.runner.provenance import provenance
 from benchmark.runner.runner import Runner
 from benchmark.runner.store import Store
+from benchmark.tables.reading import Table, is_path
 from benchmark.tables.source import stem_of
 
 type Names = str | Sequence[str] | None
@@ -41,6 +41,7 @@ def compare(
     cost: Cost = None,
     value: float | None = None,
     budget_share: float | None = None,
+    encoding: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
     time_limit: float | None = None,
@@ -49,12 +50,12 @@ def compare(
 ) -> Report:
     """Find out whether to target, with which model, and what that is worth.
 
-    `data` is a file or a DataFrame, and the keywords are the command's options. The report and the
+    `data` is a file or a data frame, and the keywords are the command's options. The report and the
     chosen model are written to `out`. Print the result for the answer; `summary` has the figures.
     """
     entries = entries_of(DEFAULT_METHODS if methods is None else _names(methods))
     roles = Roles(treatment, outcome, control, _texts(exclude), propensity, cluster, observational)
-    experiment = read_experiment(data, roles)
+    experiment = read_experiment(data, roles, encoding)
     if experiment.data.features.shape[1] == 0:
         reasons = (f"{name} ({why})" for name, why in experiment.columns_left_out.items())
         raise InputError(
@@ -79,6 +80,7 @@ def evaluate(
     cost: Cost = None,
     value: float | None = None,
     budget_share: float | None = None,
+    encoding: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
     out: str | Path | None = None,
@@ -90,7 +92,7 @@ def evaluate(
         raise InputError("Name at least one column of scores with --score.")
     excluded = _texts(exclude)
     roles = Roles(treatment, outcome, control, excluded, propensity, cluster, observational, scores)
-    experiment = read_experiment(data, roles)
+    experiment = read_experiment(data, roles, encoding)
     economics = Economics.of(experiment.arms, cost, value, budget_share)
     rivals = RIVALS if experiment.data.features.shape[1] else {}
     entries = {name: entry for name, entry in rivals.items() if name not in experiment.scores}
@@ -137,11 +139,12 @@ def _run(
 
 
 def _name(source: Table, experiment: Experiment) -> str:
-    """A DataFrame is named by its content, so that one never replaces the results of another."""
-    if not isinstance(source, pd.DataFrame):
+    """A data frame is named by its content, so that one never replaces the results of another."""
+    if is_path(source):
         return stem_of(source)
     data = experiment.data
-    content = list(source.columns.map(str)), data.treatment, data.outcome, experiment.scores
+    columns = [*data.features.columns, *experiment.columns_left_out]
+    content = columns, data.treatment, data.outcome, experiment.scores
     return f"table-{digest(content)[:8]}"
 
 

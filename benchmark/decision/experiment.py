@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ import pandas as pd
 from baselines.data import Array, UpliftData
 from baselines.errors import InputError, listing, unknown_name
 from benchmark.tables.columns import (
-    check_features,
     find_column,
     find_columns,
     match_name,
@@ -20,10 +18,9 @@ from benchmark.tables.columns import (
     stray_value,
 )
 from benchmark.tables.labels import as_text, is_text, merge_spellings, present
-from benchmark.tables.reading import read_table
+from benchmark.tables.reading import Table, read_table
 from benchmark.tables.selection import IDENTIFIER, SCATTERED, choose_features, choose_rows
 
-type Table = str | Path | pd.DataFrame
 NO_CHANCE = 1e-9
 """Stands for a propensity of 0, so that the ratio of two is always a number."""
 
@@ -58,6 +55,7 @@ class Experiment:
     """Rows of each arm that lack another required value."""
     columns_left_out: dict[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    cautions: Sequence[str] = ()
 
     @property
     def arm_rows(self) -> Array:
@@ -76,8 +74,8 @@ class Experiment:
         return np.tile(self.arm_rows / len(self.data), (len(self.data), 1))
 
 
-def read_experiment(source: Table, roles: Roles) -> Experiment:
-    table = read_table(source)
+def read_experiment(source: Table, roles: Roles, encoding: str | None = None) -> Experiment:
+    table = read_table(source, encoding)
     frame = table.frame
     parts: dict[str, str] = {}
 
@@ -108,7 +106,6 @@ def read_experiment(source: Table, roles: Roles) -> Experiment:
     excluded = find_columns(frame, roles.exclude, "--exclude")
     used = frame if kept.all() else frame[kept]
     columns = choose_features(used, parts, excluded)
-    check_features(columns.features)
     if np.ptp(values[kept]) == 0:
         raise InputError(
             f"The outcome {outcome.name!r} is {values[kept][0]:g} in every row that has one, so "
@@ -144,6 +141,7 @@ def read_experiment(source: Table, roles: Roles) -> Experiment:
         np.bincount(arms.codes[~kept & (arms.codes >= 0)], minlength=len(arms.labels)).tolist(),
         columns.left_out,
         table.notes,
+        table.cautions,
     )
 
 

@@ -56,6 +56,7 @@ def gather_findings(analysis: Analysis, economics: Economics) -> dict[str, Any]:
         "policy": policy,
         "data": {
             "notes": experiment.notes,
+            "cautions": experiment.cautions,
             "rows_left_out": experiment.rows_left_out,
             "lost_by_arm": dict(zip(labels, experiment.lost_by_arm, strict=True)),
             "columns_left_out": experiment.columns_left_out,

@@ -164,7 +164,8 @@ def _model(findings: Findings) -> Text:
 
 
 def _cautions(findings: Findings) -> list[Text]:
-    data, cautions = findings["data"], list[Text]()
+    data = findings["data"]
+    cautions: list[Text] = list(data.get("cautions", ()))
     if findings["design"] == "observational":
         named = f" These predict it: {series(data['predictors'])}." * bool(data["predictors"])
         cautions.append(

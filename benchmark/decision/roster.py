@@ -14,7 +14,8 @@ from benchmark.decision.choice import Candidate
 from benchmark.decision.experiment import Experiment
 from benchmark.decision.refit import fit_and_pack
 from benchmark.decision.wording import RULE
-from benchmark.registry import Entry, lookup
+from benchmark.models.allowed import is_saveable_method
+from benchmark.registry import Entry, resolve
 from benchmark.runner.jobs import NO_ROWS, Job, Result, Sample, Source, Split, digest
 from benchmark.runner.provenance import code_digest
 from benchmark.runner.trials import Trial, TrialJobs
@@ -32,7 +33,7 @@ _ALWAYS_ROWS, _MOST_TRIAL_ROWS = 20_000, 150_000
 
 def entries_of(methods: Sequence[str]) -> dict[str, Entry]:
     """Return the named methods and both rivals, each checked to load."""
-    entries = {name: RIVALS.get(name) or lookup(name) for name in methods} | RIVALS
+    entries = {name: RIVALS.get(name) or resolve(name) for name in methods} | RIVALS
     for entry in entries.values():
         entry.load()
     return entries
@@ -79,7 +80,10 @@ class Roster:
         return {name: self._entrant(name, results) for name in self._trials}
 
     def is_saveable(self, name: str) -> bool:
-        return traits_of(self._entries[name].load()).saveable
+        """Loading finds a class through the registry, so an import path alone is not enough."""
+        cls = self._entries[name].load()
+        registered = ":" not in name or is_saveable_method(f"{cls.__module__}.{cls.__name__}")
+        return registered and traits_of(cls).saveable
 
     def final_jobs(self, name: str) -> list[Job]:
         """Refit on all rows, in a job for each arm."""

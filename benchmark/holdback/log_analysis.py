@@ -25,11 +25,12 @@ from benchmark.runner.jobs import Job, Result, Sample, Source, digest
 from benchmark.runner.provenance import code_digest, provenance
 from benchmark.runner.runner import Runner
 from benchmark.runner.store import Store
+from benchmark.tables.reading import Table, is_path
 from benchmark.tables.source import stem_of
 
 
 def analyze_holdback(
-    log: str | Path | pd.DataFrame,
+    log: Table,
     *,
     treatment: str,
     outcome: str,
@@ -38,6 +39,7 @@ def analyze_holdback(
     propensity: str | None = None,
     control: str | None = None,
     exclude: Sequence[str] = (),
+    encoding: str | None = None,
     seed: int = 0,
     out: str | Path | None = None,
 ) -> Report:
@@ -46,17 +48,17 @@ def analyze_holdback(
         raise InputError(f"--seed cannot be negative: {seed}.")
     roles = Roles(treatment, outcome, randomized, eligible, propensity)
     exclude = [exclude] if isinstance(exclude, str) else list(exclude)
-    read = read_log(log, roles, control, exclude)
+    read = read_log(log, roles, control, exclude, encoding)
     data = without_exempt_rows(read.data)
     contrast = contrast_of(data)
     check_slice(data, contrast)
     reach = find_unchecked(data, contrast)
 
-    name = "table" if isinstance(log, pd.DataFrame) else Path(log).name
+    name = Path(log).name if is_path(log) else "table"
     source = Source.of(name, Sample(data, []))
     key = digest(code_digest("benchmark/holdback"), source.key, seed)
     job = Job("holdback", key, partial(_fit, seed), [source])
-    stem = f"table-{digest(source.key)[:8]}" if isinstance(log, pd.DataFrame) else stem_of(log)
+    stem = stem_of(log) if is_path(log) else f"table-{digest(source.key)[:8]}"
     folder = Path("runs", f"holdback-{stem}") if out is None else Path(out).expanduser()
     with Store(folder, "holdback") as store, Runner(store, jobs=1) as runner:
         (result,) = runner.run([job])[key]
@@ -115,6 +117,7 @@ def _facts(read: UserLog, data: UpliftData, contrast: Contrast) -> dict[str, Any
         "rows_left_out": read.rows_left_out,
         "columns_left_out": read.columns_left_out,
         "notes": read.notes,
+        "cautions": read.cautions,
     }
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,6 @@ import pandas as pd
 from baselines.data import UpliftData
 from baselines.errors import InputError, listing
 from benchmark.tables.columns import (
-    check_features,
     find_column,
     find_columns,
     read_arms,
@@ -19,7 +17,7 @@ from benchmark.tables.columns import (
     stray_value,
 )
 from benchmark.tables.leaks import check_leaks
-from benchmark.tables.reading import read_table
+from benchmark.tables.reading import Table, read_table
 from benchmark.tables.selection import choose_features, choose_rows
 
 
@@ -41,12 +39,17 @@ class UserLog:
     rows_left_out: dict[str, int]
     columns_left_out: dict[str, str]
     notes: list[str]
+    cautions: list[str]
 
 
 def read_log(
-    source: str | Path | pd.DataFrame, roles: Roles, control: str | None, exclude: Sequence[str]
+    source: Table,
+    roles: Roles,
+    control: str | None,
+    exclude: Sequence[str],
+    encoding: str | None = None,
 ) -> UserLog:
-    table = read_table(source)
+    table = read_table(source, encoding)
     frame = table.frame
     names = _find_columns(frame, roles)
     excluded = find_columns(frame, exclude, "--exclude")
@@ -80,7 +83,6 @@ def read_log(
         )
     parts = {name: f"named in --{role}" for role, name in names.items()}
     chosen = choose_features(frame if rows.kept.all() else frame[rows.kept], parts, excluded)
-    check_features(chosen.features)
     check_leaks(chosen.features, values["outcome"], names["outcome"], excluded)
     used = list(chosen.features.columns)
     data = UpliftData(
@@ -92,7 +94,7 @@ def read_log(
         eligible=values["eligible"].astype(np.int8),
     )
     left_out = {name: why for name, why in chosen.left_out.items() if name not in parts}
-    return UserLog(data, used, arms.labels, rows.left_out, left_out, table.notes)
+    return UserLog(data, used, arms.labels, rows.left_out, left_out, table.notes, table.cautions)
 
 
 def _find_columns(frame: pd.DataFrame, roles: Roles) -> dict[str, str]:

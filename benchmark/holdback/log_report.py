@@ -139,6 +139,7 @@ def _findings(run: Facts, facts: Facts) -> Bullets:
             f"Rows were left out ({lost}), which can bias the effect. If a blank means 0, write "
             "the 0."
         )
+    items += run.get("cautions", ())
     if unsettled := [name for name, effect in effects.items() if not effect["converged"]]:
         items.append(Strong(f"Not converged, so not to be trusted: {', '.join(unsettled)}."))
     return Bullets(items)

@@ -11,6 +11,7 @@ from typing import Any
 from zipfile import ZipFile
 
 from baselines.contract import traits_of
+from benchmark.models.boosters import is_sound
 from benchmark.registry import entries
 
 ALLOWED_TYPES = frozenset(
@@ -69,7 +70,7 @@ def audit(stored: bytes) -> tuple[list[str], list[str]]:
     from skops.io import get_untrusted_types
 
     with ZipFile(io.BytesIO(stored)) as archive:
-        nodes = _nodes(json.loads(archive.read("schema.json")))
+        nodes = list(_nodes(json.loads(archive.read("schema.json"))))
     code = {
         f"{node.get('__module__')}.{node.get('__class__')}"
         for node in nodes
@@ -77,8 +78,10 @@ def audit(stored: bytes) -> tuple[list[str], list[str]]:
     }
     if code:
         return [], sorted(code)
+    if not all(map(is_sound, _booster_texts(nodes))):
+        raise ValueError("one of its trees is broken")
     listed = set(get_untrusted_types(data=stored))
-    refused = {name for name in listed - ALLOWED_TYPES if not _is_saveable_method(name)}
+    refused = {name for name in listed - ALLOWED_TYPES if not is_saveable_method(name)}
     return sorted(listed - refused), sorted(refused)
 
 
@@ -92,7 +95,14 @@ def _nodes(value: Any) -> Iterator[dict[str, Any]]:
             yield from _nodes(item)
 
 
-def _is_saveable_method(name: str) -> bool:
+def _booster_texts(nodes: list[dict[str, Any]]) -> Iterator[str]:
+    for node in nodes:
+        if node.get("__class__") == "Booster" and node["__loader__"] == "ObjectNode":
+            state = node["content"]["content"]
+            yield json.loads(state.get("_handle", state.get("handle"))["content"])
+
+
+def is_saveable_method(name: str) -> bool:
     """The registry, never the file, decides which module is imported."""
     for entry in entries().values():
         target = entry.target

@@ -7,12 +7,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from baselines.data import Array, Features, as_frame
+from baselines.contract import one_per_row
+from baselines.data import Array, Features, as_frame, has_names
 from baselines.encoding import FeatureEncoder
 from baselines.errors import InputError, unknown_name
 from benchmark.models.schema import Feature, features_of, locate
+from benchmark.tables.dates import LAST_YEAR
 from benchmark.tables.labels import as_text, is_text
 from benchmark.tables.notation import Notation
+from benchmark.tables.numbers import keeping_types
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,8 @@ class UpliftModel:
     features: list[Feature] = field(repr=False)
     thresholds: dict[str, float] = field(default_factory=dict)
     """For each arm, the uplift above which treating pays; 0 where none is given."""
+    last_year: int = LAST_YEAR
+    """The latest year that two digits can mean, as when the training rows were read."""
 
     @classmethod
     def build(
@@ -63,7 +68,10 @@ class UpliftModel:
 
     def conform(self, columns: list[pd.Series], notation: Notation) -> pd.DataFrame:
         """Give raw columns, in the order of `features`, their training names and types."""
-        pairs = list(zip(self.features, columns, strict=True))
+        pairs = [
+            (feature, keeping_types(column) if feature.kind == "number" else column)
+            for feature, column in zip(self.features, columns, strict=True)
+        ]
         notation.learn(as_text(c) for f, c in pairs if f.kind != "text" and is_text(c))
         return pd.DataFrame({f.name: f.conform(c, notation) for f, c in pairs}, copy=False)
 
@@ -71,12 +79,21 @@ class UpliftModel:
         """Return the uplift as (rows, arms)."""
         if not len(features):
             return np.empty((0, len(self.arms)))
-        uplifts = [estimator.predict(features) for estimator in self.estimators.values()]
+        try:
+            uplifts = [
+                one_per_row(e.predict(features), len(features)) for e in self.estimators.values()
+            ]
+        except InputError, MemoryError:
+            raise
+        except Exception as error:  # damaged state can surface as any error
+            raise InputError(
+                f"The model cannot predict, and may be damaged ({type(error).__name__}: {error})."
+            ) from error
         return np.column_stack(uplifts).astype(np.float64)
 
     def _uplift_by_arm(self, X: Features) -> Array:
         frame = as_frame(X)
-        if isinstance(X, pd.DataFrame):
+        if has_names(X):
             positions = locate(self.features, list(frame.columns))
         elif frame.shape[1] == len(self.features):
             positions = list(range(frame.shape[1]))
@@ -85,4 +102,4 @@ class UpliftModel:
                 f"X has {frame.shape[1]} features; the model has {len(self.features)}."
             )
         columns = [frame.iloc[:, position] for position in positions]
-        return self.predict_conformed(self.conform(columns, Notation()))
+        return self.predict_conformed(self.conform(columns, Notation(last_year=self.last_year)))

@@ -19,6 +19,8 @@ __all__ = ["MODEL_FORMAT", "UpliftModel", "load_model", "remove_model", "save_mo
 MODEL_FORMAT = 1
 MANIFEST = "model.json"
 _KIND = "ruad-benchmark model"
+_UNSTATED_LAST_YEAR = 2076
+"""A model that states no rule for two-digit years was trained under this one."""
 _ESTIMATORS = "estimators-{:.12}.skops"
 
 
@@ -47,6 +49,7 @@ def save_model(model: Any, folder: str | Path) -> None:
         "control": model.control,
         "arms": model.arms,
         "thresholds": model.thresholds,
+        "last_year": model.last_year,
         "features": [asdict(feature) for feature in model.features],
         "sha256": checksum,
     }
@@ -112,6 +115,7 @@ def _load(home: Path) -> UpliftModel:
         dict(zip(manifest["arms"], loads(stored, trusted=allowed), strict=True)),
         [Feature(**feature) for feature in manifest["features"]],
         {arm: float(threshold) for arm, threshold in manifest["thresholds"].items()},
+        int(manifest.get("last_year", _UNSTATED_LAST_YEAR)),
     )
 
 

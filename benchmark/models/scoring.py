@@ -17,7 +17,6 @@ from benchmark.tables.labels import as_text, is_text, key
 from benchmark.tables.layout import counted
 from benchmark.tables.notation import Notation
 from benchmark.tables.numbers import AmbiguousError
-from benchmark.tables.reading import to_series
 from benchmark.tables.source import Source
 from benchmark.tables.writing import write_table
 
@@ -29,9 +28,9 @@ class Scored:
     notes: list[str] = field(default_factory=list)
 
 
-def score_file(model: UpliftModel, file: Path, out: Path) -> Scored:
+def score_file(model: UpliftModel, file: Path, out: Path, encoding: str | None = None) -> Scored:
     """Copy `file` to `out`, with each row's uplift added. On any error `out` is as it was."""
-    source, out = Source(file), out.expanduser()
+    source, out = Source(file, encoding), out.expanduser()
     if out.is_dir():
         raise InputError(f"--out {out} is a folder. Name a file in it.")
     if out.exists() and out.samefile(source.path):
@@ -64,20 +63,22 @@ def _scored_chunks(
 def _conformed_chunks(
     model: UpliftModel, source: Source, positions: list[int], scored: Scored
 ) -> Iterator[tuple[pa.Table, pd.DataFrame]]:
-    notation, unseen = Notation(source.delimiter), UnseenLabels(model)
+    notation, unseen = Notation(source.delimiter, model.last_year), UnseenLabels(model)
     for chunk in source.chunks():
         rows = pd.RangeIndex(scored.rows, scored.rows + len(chunk))
-        columns = [to_series(chunk[p], source.names[p]).set_axis(rows) for p in positions]
+        columns = [
+            source.column(chunk, p).rename(source.names[p]).set_axis(rows) for p in positions
+        ]
         try:
             features = model.conform(columns, notation)
         except AmbiguousError:
-            _learn_whole_file(notation, source.path)
+            _learn_whole_file(notation, Source(source.path, source.encoding))
             features = model.conform(columns, notation)
         unseen.count(features)
         scored.rows += len(chunk)
         named = chunk.rename_columns(source.header)
         yield named.replace_schema_metadata(chunk.schema.metadata), features
-    scored.notes += unseen.notes()
+    scored.notes += [*source.cautions, *unseen.notes()]
     if len(model.arms) == 1 and (threshold := model.thresholds.get(model.arms[0])):
         scored.notes.append(
             f"At this model's cost and budget, treat the rows whose uplift is above {threshold!r}."
@@ -96,10 +97,10 @@ def _with_uplift(
     return chunk
 
 
-def _learn_whole_file(notation: Notation, path: Path) -> None:
+def _learn_whole_file(notation: Notation, source: Source) -> None:
     """A file sorted by date may not reach a 13th until many chunks later."""
-    for chunk in Source(path).chunks():
-        columns = (to_series(column, "") for column in chunk.columns)
+    for chunk in source.chunks():
+        columns = (source.column(chunk, position) for position in range(chunk.num_columns))
         notation.learn(as_text(column) for column in columns if is_text(column))
 
 

@@ -1,6 +1,7 @@
 """Write a document as Markdown, or as plain text for a terminal."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable
 
 from tabulate import tabulate
@@ -26,6 +27,8 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 # Whatever opens markup, a link or a formula. An underscore inside a word opens nothing.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@")
 _BLOCK_START = re.compile(r"^(\d*)([#=]|[-+](?=\s|-)|(?<=\d)[.)](?=\s))")
+_SPELLED = {"−": "-", "–": "-", "—": "-", "≤": "<=", "≥": ">=", "±": "+/-", "×": "x", "²": "^2"}
+_SPELLED |= {"√": "root ", "\u0302": "-hat", "β": "beta", "ρ": "rho", "σ": "sigma", "τ": "tau"}
 
 
 def to_markdown(document: Document) -> str:
@@ -36,7 +39,15 @@ def to_markdown(document: Document) -> str:
 def to_text(blocks: Iterable[Block]) -> str:
     """Render blocks for standard output, leaving out plots."""
     shown = (block for block in blocks if not isinstance(block, Plot))
-    return "\n\n".join(_block(block, lambda text: _line(plain(text)), "simple") for block in shown)
+    return "\n\n".join(_block(block, _printable, "simple") for block in shown)
+
+
+def _printable(text: Text) -> str:
+    """Spell out the signs that standard output cannot encode, as when Windows redirects it."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    line = _line(plain(text))
+    lacking = {ord(s): word for s, word in _SPELLED.items() if not s.encode(encoding, "ignore")}
+    return line.translate(lacking).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _block(block: Block, render: Callable[[Text], str], table_format: str) -> str:

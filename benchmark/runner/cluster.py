@@ -57,14 +57,14 @@ class Cluster:
     def _run_on(self, worker: str, job: Job, seconds: float | None) -> list[Result]:
         from distributed import KilledWorker
 
-        if worker not in self._sent:
-            if self._call(worker, None, code_digest) != code_digest():
-                raise InputError(
-                    f"The worker at {worker} has other code or library versions. "
-                    "Install the same release everywhere."
-                )
-            self._sent[worker] = {}
-        sent = self._sent[worker]
+        # A nanny restarts its worker at the same address, without what was sent there.
+        process, code = self._call(worker, None, _identify)
+        if code != code_digest():
+            raise InputError(
+                f"The worker at {worker} has other code or library versions. "
+                "Install the same release everywhere."
+            )
+        sent = self._sent.setdefault(process, {})
         for source in job.sources:
             if source.key not in sent:
                 sample = source.load()
@@ -129,3 +129,9 @@ class Cluster:
         if self._closed or self._client.status != "running":
             raise ConnectionError("the connection closed")
         return set(self._client.nthreads())
+
+
+def _identify() -> tuple[str, str]:
+    from distributed import get_worker
+
+    return get_worker().id, code_digest()

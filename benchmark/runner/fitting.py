@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from baselines.contract import Traits, check_outcome_kind, traits_of
+from baselines.contract import Traits, check_outcome_kind, one_per_row, traits_of
 from baselines.data import Array, UpliftData
 from benchmark.runner.jobs import Result, Sample
 from benchmark.runner.perturbation import Perturbation, continuous_scales
@@ -173,10 +173,8 @@ def _predictions(estimator: Any, parts: Parts, probes: list[pd.DataFrame]) -> Re
 def _checked(
     predict: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, columns: tuple[int, ...] = ()
 ) -> Array:
-    shape = (len(frame), *columns)
-    values = np.asarray(predict(frame), dtype=float) if len(frame) else np.empty(shape)
-    if values.shape not in (shape, (*shape, 1)):
-        raise ValueError(f"predictions have shape {values.shape}, not {shape}")
+    found = np.asarray(predict(frame), dtype=float) if len(frame) else np.empty((0, *columns))
+    values = one_per_row(found, len(frame), columns)
     if bad := np.count_nonzero(~np.isfinite(values)):
         raise ValueError(f"{bad:,} of {values.size:,} predictions are NaN or infinite")
-    return values.reshape(shape)
+    return values

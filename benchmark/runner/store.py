@@ -140,8 +140,6 @@ class Store:
             raise InputError(f"{self.folder} is from a newer release (format {found}). Upgrade.")
         if self._kind not in (None, kind):
             raise InputError(f"{self.folder} holds a {kind} run. Choose another --out.")
-        for leftover in self._run_file.parent.glob(".partial-*"):
-            leftover.unlink()
 
     def _write_run(self, run: dict[str, Any]) -> None:
         text = _dumps(run)

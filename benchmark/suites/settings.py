@@ -13,7 +13,7 @@ from baselines.errors import InputError, unknown_name
 from benchmark.analysis.scores import RANDOM, TRUE_EFFECT
 from benchmark.analysis.selection import RULES
 from benchmark.data.catalog import find_dataset
-from benchmark.registry import entries, lookup, with_plug_in_base
+from benchmark.registry import entries, resolve, with_plug_in_base
 
 EXPERIMENTS = ("overall", "ablation", "robustness", "compatibility")
 MAX_SEEDS, MAX_BUDGET = 10_000, 1000
@@ -139,7 +139,7 @@ def _methods(
         if import_failed and ":" not in target and target not in entries():
             broken[name] = "It is not registered, since an import failed."
             continue
-        entry = Entry(target, name) if ":" in target else lookup(target)
+        entry = resolve(target)
         try:
             title = entry.title if target == name else name
             methods[name] = _method(name, Entry(entry.load(), title, entry.preset), params)

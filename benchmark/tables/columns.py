@@ -13,7 +13,7 @@ from baselines.errors import InputError, listing, unknown_name
 from benchmark.tables.dates import look_like_dates, stray_dates
 from benchmark.tables.labels import TRUTH, as_text, is_text, key, merge_spellings, present
 from benchmark.tables.notation import Notation
-from benchmark.tables.numbers import NO_NUMBER, stray_cells
+from benchmark.tables.numbers import number_cells, stray_cells
 
 MAX_ARMS = 20
 """Control included."""
@@ -157,7 +157,7 @@ def to_numbers(column: pd.Series, title: str, notation: Notation) -> Array:
     text = as_text(column)
     if (numbers := notation.numbers(text, str(column.name))) is not None:
         return np.require(numbers, requirements="W")
-    cells = pc.utf8_lower(present(text, NO_NUMBER)).to_pandas()
+    cells = pc.utf8_lower(number_cells(text)).to_pandas()
     flags = cells.map(TRUTH).to_numpy(np.float64, copy=True)
     not_flags = np.isnan(flags) & cells.notna().to_numpy()
     if not not_flags.any():
@@ -181,27 +181,27 @@ def stray_value(column: pd.Series, wrong: Array, title: str, expected: str) -> I
     )
 
 
-def check_features(features: pd.DataFrame) -> None:
+def check_labels(column: pd.Series) -> None:
     """Refuse numbers and dates that could only be read as labels, and so would teach nothing."""
-    for name, column in features.items():
-        try:
-            if is_text(column):
-                _check_labels(column, f"The feature {name!r}")
-        except InputError as error:
-            raise InputError(f"{error} Or leave the column out with --exclude.") from None
+    title = f"The feature {column.name!r}"
+    try:
+        _check_labels(column, title)
+    except InputError as error:
+        raise InputError(f"{error} Or leave the column out with --exclude.") from None
 
 
 def _check_labels(column: pd.Series, title: str) -> None:
     text = as_text(column)
     are_dates = Notation().dates(text, str(column.name)) is not None
     values = text[:: max(1, len(text) // 20_000)].drop_null().unique()
-    most = max(20, 0.9 * len(values))
+    most, half = (max(20, share * len(values)) for share in (0.9, 0.5))
     if are_dates or len(values) < most:
         return
-    if look_like_dates(values).sum() >= most:
+    if look_like_dates(values).sum() >= half:
         raise stray_value(column, stray_dates(text), title, "a date like the others")
     # Postcodes and product codes mix digits and letters by design; they stay labels.
-    has_codes = pc.any(pc.match_substring_regex(values, r"^0\d\d+$")).as_py()
-    are_numbers = (~stray_cells(values)).sum() >= most and not has_codes
-    if are_numbers and (stray := stray_cells(text)).any():
-        raise stray_value(column, stray, title, "a number")
+    has_codes = pc.any(pc.match_substring_regex(values, r"^(0\d\d+|\d{16,})$")).as_py()
+    numbers = values.filter(~stray_cells(values))
+    fractions = pc.sum(pc.match_substring_regex(numbers, r"\d[.,]\d"), min_count=0).as_py()
+    if fractions >= half or (len(numbers) >= most and not has_codes):
+        to_numbers(column, title, Notation())

@@ -6,9 +6,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from baselines.data import Array
-from benchmark.tables.labels import Text, every, present
-from benchmark.tables.numbers import NO_NUMBER, AmbiguousError
+from benchmark.tables.labels import Text, every
+from benchmark.tables.numbers import AmbiguousError, number_cells
 
+LAST_YEAR = 2029
+"""Two-digit years end here, as in Excel: 29 is 2029 and 30 is 1930, whatever the clock says."""
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _YEAR = r"(?:\d{4}|\d\d)"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?i:[ap]m))?(?: ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?))?"
@@ -25,6 +27,7 @@ _DAY = "|".join(
     )
 )
 _DATE = rf"(?P<day>{_DAY})(?:(?:T|,? +)(?P<time>{_TIME}))?"
+_SHORT_YEAR = r"^(\d\d?\D.*\D)(\d\d)$"
 _ABOVE_12 = r"(?:1[3-9]|[23]\d)"
 _PROOFS = {True: rf"^{_ABOVE_12}[-/]\d\d?[-/]", False: rf"^\d\d?[-/]{_ABOVE_12}[-/]"}
 
@@ -40,10 +43,14 @@ def date_orders(cells: Text) -> set[bool]:
     }
 
 
-def parse_dates(cells: Text, name: str, day_first: bool | None) -> pd.Series | None:
+def parse_dates(
+    cells: Text, name: str, day_first: bool | None, last_year: int | None
+) -> pd.Series | None:
     """Return moments, in UTC where a zone is given, or None if some cell is no date.
 
     `day_first` is the file's order, if known, and decides only where the column itself cannot.
+    `last_year` is a saved model's rule for two-digit years. Without it `LAST_YEAR` holds, and years
+    that run on past that are refused, since it would put neighbours a century apart.
     """
     try:
         if every(cells, _ISO):
@@ -55,7 +62,7 @@ def parse_dates(cells: Text, name: str, day_first: bool | None) -> pd.Series | N
         parts = pc.extract_regex(cells, f"^{_DATE}$")
         day_rows, days = pd.factorize(pc.struct_field(parts, "day").to_pandas())
         time_rows, times = pd.factorize(pc.struct_field(parts, "time").to_pandas())
-        dates = _days(pd.Series(days), name, day_first)
+        dates = _days(_with_centuries(pd.Series(days), name, last_year), name, day_first)
         clocks = _moments("2000-01-01 " + pd.Series(times), format="mixed") - pd.Timestamp(
             2000, 1, 1
         )
@@ -74,12 +81,24 @@ def look_like_dates(cells: Text) -> Array:
 
 def stray_dates(text: Text) -> Array:
     """Mark the cells that keep a column from being dates."""
-    cells = present(text, NO_NUMBER)
+    cells = number_cells(text)
     if (stray := ~look_like_dates(cells) & np.asarray(cells.is_valid())).any():
         return stray
     values = cells.to_pandas()
     stray = (_moments(values, format="mixed", errors="coerce").isna() & values.notna()).to_numpy()
     return stray if stray.any() else values.str.match(_PROOFS[True], na=False).to_numpy()
+
+
+def _with_centuries(days: pd.Series, name: str, last_year: int | None) -> pd.Series:
+    parts = days.str.extract(_SHORT_YEAR).dropna()
+    years, last = parts[1].astype(int), last_year or LAST_YEAR
+    beyond = years - last % 100
+    if last_year is None and beyond.between(-2, 0).any() and (torn := beyond.between(1, 5)).any():
+        raise AmbiguousError(
+            f"In column {name!r}, {days[torn.idxmax()]!r} and the years just before it may be in "
+            "this century or the last. Write the years with four digits."
+        )
+    return (parts[0] + (last - (last - years) % 100).astype(str)).reindex(days.index).fillna(days)
 
 
 def _days(days: pd.Series, name: str, day_first: bool | None) -> pd.Series:

@@ -5,32 +5,30 @@ import io
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-from charset_normalizer import from_bytes
 from pyarrow import csv as arrow_csv
 
 from baselines.errors import InputError
 from benchmark.tables.labels import holds_any
 from benchmark.tables.layout import HEAD_ROWS, Row, as_batches, counted, filled, find_header
+from benchmark.tables.limits import MAX_CELL_CHARACTERS
+from benchmark.tables.text_file import TextFile
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-"""The first that fits is used: by looks alone, a few UTF-8 signs can pass for Windows text."""
 _DELIMITERS = "\t;|,"  # a tie goes to the earlier: commas are the likeliest to be part of values
 _BLOCK_BYTES = 2**20
-_HEAD_CHARACTERS = 2**22
 
 
 class DelimitedFile:
-    def __init__(self, path: Path, is_gzip: bool, notes: list[str]) -> None:
-        self.path, self.notes = path, notes
-        self._compression = "gzip" if is_gzip else None
-        self._encoding = self._find_encoding()
-        with self._text() as text:
-            lines = list(islice(io.StringIO(text.read(_HEAD_CHARACTERS), newline=""), HEAD_ROWS))
+    typed: frozenset[int] = frozenset()
+
+    def __init__(self, file: TextFile, notes: list[str]) -> None:
+        self.path = path = file.path
+        self._file, self.notes = file, notes
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+        with file.text() as text:
+            lines = list(islice(io.StringIO(text.read(MAX_CELL_CHARACTERS), newline=""), HEAD_ROWS))
         if any("\0" in line for line in lines):
             raise InputError(f"{path} is not a CSV, TSV, Parquet or Excel file.")
         self.delimiter = max(_DELIMITERS, key=lambda mark: _regular_rows(lines, mark))
@@ -51,7 +49,7 @@ class DelimitedFile:
         done = 0
         if not self._space_before_quotes:
             try:
-                with self._bytes() as stream:
+                with self._file.bytes() as stream:
                     for batch in self._arrow_reader(stream):
                         if any(holds_any(column, b"\r\n") for column in batch.columns):
                             break  # perhaps an unclosed quote, which Arrow lets swallow rows
@@ -70,7 +68,7 @@ class DelimitedFile:
             arrow_csv.ReadOptions(
                 column_names=names,
                 skip_rows=self._lines_above,
-                encoding=self._encoding,
+                encoding=self._file.encoding,
                 block_size=_BLOCK_BYTES,
                 use_threads=False,
             ),
@@ -84,7 +82,7 @@ class DelimitedFile:
 
     def _checked_rows(self) -> Iterator[Row]:
         width, short, line, last_short = len(self.header), 0, self._lines_above, 0
-        with self._text() as text:
+        with self._file.text() as text:
             reader = self._reader(islice(text, self._lines_above, None), strict=True)
             try:
                 for row in reader:
@@ -98,7 +96,12 @@ class DelimitedFile:
                         short, last_short = short + 1, line
                     if row:
                         yield row[:width] + [""] * (width - len(row))
-            except csv.Error:
+            except csv.Error as error:
+                if "limit" in str(error):
+                    raise InputError(
+                        f"Line {line + 1:,} of {self.path} has a cell past the limit of "
+                        f"{MAX_CELL_CHARACTERS:,} characters. Shorten it, or close its quote."
+                    ) from None
                 raise InputError(
                     f"Line {line + 1:,} of {self.path} has a stray or unclosed quote. Put the "
                     "value in quotes, and double any quote inside it."
@@ -117,26 +120,6 @@ class DelimitedFile:
         return csv.reader(
             lines, delimiter=self.delimiter, skipinitialspace=spaced, strict=strict and not spaced
         )
-
-    def _bytes(self) -> pa.NativeFile:
-        return pa.input_stream(self.path, compression=self._compression)
-
-    def _text(self) -> io.TextIOWrapper:
-        encoding = "utf_8_sig" if self._encoding == "utf_8" else self._encoding
-        return io.TextIOWrapper(self._bytes(), encoding, newline="")
-
-    def _find_encoding(self) -> str:
-        # Only bytes beyond ASCII tell the encodings apart, and they may first come late.
-        with io.BufferedReader(self._bytes()) as stream:
-            blocks = iter(lambda: stream.read(2**16), b"")
-            sample = next((block for block in blocks if not block.isascii()), b"")
-            sample += stream.readline(2**16) if b"\0" not in sample else b""
-        matches = from_bytes(
-            sample, cp_isolation=ENCODINGS, threshold=np.inf, preemptive_behaviour=False
-        )
-        if not matches:
-            raise InputError(f"{self.path} is not text in a known encoding. Save it as UTF-8.")
-        return min((match.encoding for match in matches), key=ENCODINGS.index)
 
 
 def _regular_rows(lines: list[str], delimiter: str) -> float:

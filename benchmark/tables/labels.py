@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from baselines.data import Array
 from baselines.errors import InputError
 
 MAX_MERGED_LEVELS = 1_000
@@ -38,18 +39,31 @@ def is_text(column: pd.Series) -> bool:
     return column.dtype.kind not in "biufmM"
 
 
+def is_stored_as_text(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.StringDtype) or column.dtype in _ARROW_TEXT
+
+
+def distinct(column: pd.Series) -> tuple[Array, pd.Index]:
+    """Return each row's position among the distinct values, -1 for a gap, and those values."""
+    try:
+        return pd.factorize(column)
+    except TypeError:
+        problem = f"Column {column.name!r} holds lists or records. Flatten or remove it."
+        raise InputError(problem) from None
+
+
+def label_of(value: object) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
 def as_text(column: pd.Series) -> Text:
     """Return any column as Arrow text, without a copy if it is that already."""
-    if isinstance(column.dtype, pd.StringDtype) or column.dtype in _ARROW_TEXT:
+    if is_stored_as_text(column):
         text = pa.array(column, from_pandas=True)
     else:
-        try:
-            positions, values = pd.factorize(column)
-        except TypeError:
-            problem = f"Column {column.name!r} holds lists or records. Flatten or remove it."
-            raise InputError(problem) from None
-        labels = [str(v).removesuffix(".0") if isinstance(v, float) else str(v) for v in values]
-        text = pa.array(labels, pa.large_string()).take(pa.array(positions, mask=positions < 0))
+        positions, values = distinct(column)
+        labels = pa.array(list(map(label_of, values)), pa.large_string())
+        text = labels.take(pa.array(positions, mask=positions < 0))
     return text if isinstance(text, pa.ChunkedArray) else pa.chunked_array([text])
 
 

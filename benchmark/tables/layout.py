@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from baselines.errors import InputError
 from benchmark.tables.labels import MISSING, tidy
+from benchmark.tables.limits import MAX_COLUMNS
 
-MAX_COLUMNS = 5_000
 HEAD_ROWS = 200
 """The delimiter and the header are looked for in this many rows."""
 _BATCH_CELLS = 200_000

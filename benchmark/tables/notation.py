@@ -6,8 +6,8 @@ import pandas as pd
 
 from baselines.data import Array
 from benchmark.tables.dates import date_orders, parse_dates
-from benchmark.tables.labels import Text, present
-from benchmark.tables.numbers import NO_NUMBER, decimal_marks, parse_numbers
+from benchmark.tables.labels import Text
+from benchmark.tables.numbers import decimal_marks, number_cells, parse_numbers
 
 _SAMPLE_ROWS = 500
 
@@ -15,8 +15,8 @@ _SAMPLE_ROWS = 500
 class Notation:
     """Settles 1.234 and 01/02/2024 by the file's other cells. If none tells, it raises."""
 
-    def __init__(self, delimiter: str = ",") -> None:
-        self._delimiter = delimiter
+    def __init__(self, delimiter: str = ",", last_year: int | None = None) -> None:
+        self._delimiter, self._last_year = delimiter, last_year
         self._marks: set[str] = set()
         self._orders: set[bool] = set()
 
@@ -26,7 +26,7 @@ class Notation:
             if len(marks := decimal_marks(sample)) == 1:
                 self._marks.update(marks)
             elif not marks:
-                self._orders |= date_orders(present(text, NO_NUMBER))
+                self._orders |= date_orders(number_cells(text))
 
     @property
     def decimal(self) -> str | None:
@@ -39,4 +39,4 @@ class Notation:
 
     def dates(self, text: Text, name: str) -> pd.Series | None:
         day_first = next(iter(self._orders)) if len(self._orders) == 1 else None
-        return parse_dates(present(text, NO_NUMBER), name, day_first)
+        return parse_dates(number_cells(text), name, day_first, self._last_year)

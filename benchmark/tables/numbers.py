@@ -1,14 +1,27 @@
 """Read numbers as people write them: 1234.5, 1.234,5, $1,234.50, (12), 7%."""
 
 import re
+import unicodedata
+from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from baselines.data import Array
 from baselines.errors import InputError
-from benchmark.tables.labels import MISSING, Text, every, present
+from benchmark.tables.labels import (
+    MISSING,
+    Text,
+    as_text,
+    distinct,
+    every,
+    is_stored_as_text,
+    is_text,
+    label_of,
+    present,
+)
 
 NO_NUMBER = (*MISSING, "None", "nil", "missing", "unknown", "(blank)")
 """Among numbers these are gaps too. Among labels they may be real: an offer of "None"."""
@@ -27,6 +40,7 @@ _REWRITES = (
     ("−", "-"),
     (r"^\(([\d.,].*)\)$|^([\d.,].*)-$", r"-\1\2"),
 )
+_OTHER_DIGIT = r"[^\P{Nd}0-9]|[！-～￠-￦]"
 _SPACED = rf"[-+]?[1-9]\d{{0,2}}({_GAP}\d{{3}})+([.,]\d*)?"
 
 
@@ -34,11 +48,48 @@ class AmbiguousError(InputError):
     """A value has two readings, and nothing seen so far says which is meant."""
 
 
+def number_cells(text: Text) -> Text:
+    """Return cells ready to be read as numbers or dates: trimmed, gaps null, digits in ASCII."""
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        values = text.unique()
+        if len(wide := values.filter(pc.match_substring_regex(values, _OTHER_DIGIT))):
+            plain = pa.array(["".join(map(_plain_sign, v)) for v in wide.to_pylist()], text.type)
+            text = pc.coalesce(pc.take(plain, pc.index_in(text, wide)), text)
+    return present(text, NO_NUMBER)
+
+
+def _plain_sign(sign: str) -> str:
+    """Not all of NFKC, which would turn 10² into 102."""
+    if sign.isdecimal():
+        return str(int(sign))
+    if unicodedata.east_asian_width(sign) == "F":
+        return unicodedata.normalize("NFKC", sign)
+    return {"\u066b": ".", "\u066c": ","}.get(sign, sign)  # Arabic separators
+
+
+def keeping_types(column: pd.Series) -> pd.Series:
+    """Keep the fractional numbers in a column of objects from being read as someone's text."""
+    if not is_text(column) or is_stored_as_text(column):
+        return column
+    values = distinct(column)[1]
+    typed = any(isinstance(v, float | np.floating | Decimal) and "." in label_of(v) for v in values)
+    return from_typed_cells(column) if typed else column
+
+
+def from_typed_cells(column: pd.Series) -> pd.Series:
+    """Return numbers. Among other text, 1.234 becomes 1.2340, which has only one reading."""
+    text = as_text(column)
+    if (numbers := _cast(present(text, NO_NUMBER))) is not None:
+        return pd.Series(numbers, column.index, name=column.name)
+    padded = pc.replace_substring_regex(text, r"^-?[1-9]\d?\d?\.\d{3}$", r"\00")
+    return pd.Series(pd.arrays.ArrowExtensionArray(padded), column.index, name=column.name)
+
+
 def decimal_marks(text: Text) -> list[str]:
     """Return the decimal marks under which every cell is a number."""
     if _cast(text) is not None:
         return [".", ","] if every(text, _PATTERNS[","]) else ["."]
-    bare = _bare(present(text, NO_NUMBER))
+    bare = _bare(number_cells(text))
     return [mark for mark, pattern in _PATTERNS.items() if every(bare, pattern)]
 
 
@@ -51,7 +102,7 @@ def parse_numbers(text: Text, name: str, decimal: str | None, point: bool = True
     trusts_point = decimal == "." or (decimal is None and point)
     if trusts_point and (plain := _cast(text)) is not None:
         return plain
-    cells = present(text, NO_NUMBER)
+    cells = number_cells(text)
     if trusts_point and (plain := _cast(cells)) is not None:
         return plain
     if not every(cells[:200], _NUMBER_LIKE):
@@ -83,7 +134,7 @@ def parse_numbers(text: Text, name: str, decimal: str | None, point: bool = True
 
 def stray_cells(text: Text) -> Array:
     """Mark the cells that are no numbers, under the decimal mark that suits most of them."""
-    bare = _bare(present(text, NO_NUMBER))
+    bare = _bare(number_cells(text))
     matches = (pc.match_substring_regex(bare, f"^(?:{p})$") for p in _PATTERNS.values())
     return min((~np.asarray(match.fill_null(True)) for match in matches), key=np.sum)
 
@@ -93,7 +144,7 @@ def are_codes(text: Text, numbers: Array) -> bool:
     largest = np.fmax.reduce(np.abs(numbers), initial=0)
     if largest < 100 or not np.array_equal(numbers, np.floor(numbers), equal_nan=True):
         return False
-    cells = present(text, NO_NUMBER)
+    cells = number_cells(text)
     suspect = largest >= 2**53 or pc.any(pc.starts_with(cells, "0")).as_py()
     return suspect and every(cells, r"-?\d+") and not every(cells, r"0|-?[1-9]\d{0,14}")
 

@@ -2,23 +2,25 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
+from os import PathLike
+from typing import TypeIs
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from narwhals.typing import IntoFrame
 
-from baselines.data import Array
+from baselines.data import Array, has_names, to_pandas
 from baselines.errors import InputError, listing
 from benchmark.tables.columns import MAX_ARMS
 from benchmark.tables.labels import Text, as_text, is_text, key, merge_spellings, present
 from benchmark.tables.layout import column_names, counted
+from benchmark.tables.limits import check_size
 from benchmark.tables.notation import Notation
-from benchmark.tables.numbers import AmbiguousError, are_codes
+from benchmark.tables.numbers import AmbiguousError, are_codes, keeping_types
 from benchmark.tables.source import Source
 
-MAX_ROWS = 50_000_000
-MAX_CELLS = 1_000_000_000
+type Table = str | PathLike[str] | IntoFrame
 _REMARKS = {
     "dates": "Read as dates: {}.",
     "codes": "Read as labels, to keep leading zeros or every digit: {}.",
@@ -31,19 +33,28 @@ class UserTable:
     frame: pd.DataFrame
     """Numbers, dates and text, with gaps as NA, indexed from 0."""
     notes: list[str]
+    cautions: list[str]
 
 
-def read_table(source: str | Path | pd.DataFrame) -> UserTable:
-    """Read a CSV, TSV, gzip, Parquet or Excel file, or clean a DataFrame without changing it."""
+def is_path(source: Table) -> TypeIs[str | PathLike[str]]:
+    return isinstance(source, str | PathLike)
+
+
+def read_table(source: Table, encoding: str | None = None) -> UserTable:
+    """Read a CSV, TSV, gzip, Parquet or Excel file, or clean a data frame without changing it."""
     notes: list[str] = []
-    if isinstance(source, pd.DataFrame):
-        check_size(*source.shape)
-        names, notation = column_names(source.columns), Notation()
-        columns = [column.reset_index(drop=True) for _, column in source.items()]
-    else:
-        file = Source(source)
+    cautions: list[str] = []
+    if is_path(source):
+        file = Source(source, encoding)
         names, notation, columns = file.names, Notation(file.delimiter), _whole_columns(file)
-        notes = file.notes
+        notes, cautions = file.notes, file.cautions
+    elif has_names(source):
+        frame = to_pandas(source)
+        check_size(*frame.shape)
+        names, notation = column_names(frame.columns), Notation()
+        columns = [keeping_types(column.reset_index(drop=True)) for _, column in frame.items()]
+    else:
+        raise InputError(f"Give a file's path or a data frame, not a {type(source).__name__}.")
     named = _name_columns(names, columns, notes)
     del columns  # each column's text is freed as soon as it is typed
 
@@ -59,32 +70,7 @@ def read_table(source: str | Path | pd.DataFrame) -> UserTable:
             named[name] = _plain(named[name])
     pa.default_memory_pool().release_unused()
     notes += [text.format(listing(remarks[k])) for k, text in _REMARKS.items() if remarks[k]]
-    return UserTable(_without_empty_rows(pd.DataFrame(named, copy=False), notes), notes)
-
-
-def check_size(rows: int, columns: int) -> None:
-    if rows > (most := min(MAX_ROWS, MAX_CELLS // max(columns, 1))):
-        raise InputError(
-            f"The table has more than {most:,} rows, the limit at {columns:,} columns. "
-            "Use a random sample; `score` takes any number of rows."
-        )
-
-
-def to_series(column: pa.ChunkedArray, name: str) -> pd.Series:
-    """Convert a file's column. Text is not copied."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if pa.types.is_date(column.type):
-        column = column.cast(pa.timestamp("us"))
-    if pa.types.is_decimal(column.type):
-        column = column.cast(pa.string())
-    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-        return pd.Series(pd.arrays.ArrowExtensionArray(column), name=name)
-    if pa.types.is_integer(column.type) and column.null_count:
-        return pd.Series(pd.arrays.ArrowExtensionArray(column.cast(pa.string())), name=name)
-    if pa.types.is_nested(column.type):
-        return pd.Series(list(map(str, column.to_pylist())), name=name, dtype="str")
-    return column.to_pandas().rename(name)
+    return UserTable(_without_empty_rows(pd.DataFrame(named, copy=False), notes), notes, cautions)
 
 
 def _whole_columns(file: Source) -> list[pd.Series]:
@@ -94,7 +80,8 @@ def _whole_columns(file: Source) -> list[pd.Series]:
         rows += len(chunk)
         check_size(rows, len(file.names))
         chunks.append(chunk)
-    return list(map(to_series, pa.concat_tables(chunks).columns, file.header, strict=True))
+    whole = pa.concat_tables(chunks)
+    return [file.column(whole, position) for position in range(len(file.names))]
 
 
 def _name_columns(

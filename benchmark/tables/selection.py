@@ -10,7 +10,10 @@ import pandas as pd
 from baselines.data import Array
 from baselines.encoding import MAX_LEVELS
 from baselines.errors import InputError, listing
+from benchmark.tables.columns import check_labels
 from benchmark.tables.labels import as_text, every, is_text
+from benchmark.tables.notation import Notation
+from benchmark.tables.numbers import stray_cells
 
 IDENTIFIER = "an identifier"
 SCATTERED = "text with too many different values"
@@ -54,13 +57,17 @@ def choose_rows(missing: Mapping[str, Array]) -> ChosenRows:
 def choose_features(
     frame: pd.DataFrame, roles: Mapping[str, str], exclude: Iterable[str] = ()
 ) -> ChosenFeatures:
-    """Keep the columns that a model can learn from; there may be none.
+    """Keep the columns that a model can learn from, if any, and stop at a stray cell in one.
 
     `roles` maps a column to its part, such as "the outcome". Names must be the frame's own.
     """
     named = dict.fromkeys(exclude, EXCLUDED) | dict(roles)
     reasons = {name: named.get(name) or _why_unusable(name, frame[name]) for name in frame.columns}
     left_out = {name: reason for name, reason in reasons.items() if reason}
+    for name, reason in reasons.items():
+        is_doubtful = reason in (IDENTIFIER, SCATTERED) and _may_be_measured(name, frame[name])
+        if is_doubtful or (reason is None and is_text(frame[name])):
+            check_labels(frame[name])
     features = frame.drop(columns=list(left_out))
     for name, column in features.items():
         if is_text(column) and every(as_text(column), "(?i:true|false)"):
@@ -91,15 +98,33 @@ def _why_unusable(name: str, column: pd.Series) -> str | None:
     if present.dtype.kind in "bmM":
         return None
     present = present.infer_objects()
-    words = [word.lower() for word in _WORD.findall(name)]
-    if words and _JOINED_ID.fullmatch(words[-1]):
-        words.append("id")
-    named = bool(words) and (words[-1] in _IDENTIFIER_WORDS or words[0] == "id")
+    words, named = _words(name), _is_named_as_identifier(name)
     if present.dtype.kind in "iuf":
         return IDENTIFIER if _numbers_identify(present, distinct, named, words) else None
     if distinct > 0.9 * len(present) or (named and distinct > MAX_LEVELS):
         return IDENTIFIER
     return SCATTERED if counts[:MAX_LEVELS].sum() < 0.1 * len(present) else None
+
+
+def _words(name: str) -> list[str]:
+    words = [word.lower() for word in _WORD.findall(name)]
+    return [*words, "id"] if words and _JOINED_ID.fullmatch(words[-1]) else words
+
+
+def _is_named_as_identifier(name: str) -> bool:
+    words = _words(name)
+    return bool(words) and (words[-1] in _IDENTIFIER_WORDS or words[0] == "id")
+
+
+def _may_be_measured(name: str, column: pd.Series) -> bool:
+    """Whether text that is left out would be a feature, were it not for some stray cells."""
+    if not is_text(column):
+        return False
+    text = as_text(column.dropna())
+    if stray_cells(text[:: max(1, len(text) // 1000)]).mean() > 0.5:
+        return not _is_named_as_identifier(name)  # it may be dates
+    numbers = Notation().numbers(text.filter(~stray_cells(text)), name)
+    return numbers is None or _why_unusable(name, pd.Series(numbers)) is None
 
 
 def _varies(values: pd.Series) -> bool:

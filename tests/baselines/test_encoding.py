@@ -81,3 +81,24 @@ def test_bad_arguments_to_fit_are_named(method, change, message):
     arguments = {"treatment": [0, 1] * 100, "outcome": np.arange(200.0)} | change
     with pytest.raises(InputError, match=message):
         make(method).fit(np.ones((200, 2)), **arguments)
+
+
+@pytest.mark.parametrize("wild", [[999_999_999_999], [-9999], [1e300, -1e300], [99_999] * 20])
+@pytest.mark.parametrize("kind", ["normal", "flag", "mostly zero"])
+def test_wild_cells_hardly_move_the_other_rows(kind, wild):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=8000)
+    values = {"normal": values, "flag": values > 0, "mostly zero": (values - 0.5).clip(0)}[kind]
+    clean, dirty = pd.DataFrame({"x": values * 1.0}), pd.DataFrame({"x": [*wild, *values * 1.0]})
+    before, after = (FeatureEncoder().fit(frame).dense(clean) for frame in (clean, dirty))
+    assert after.std() == pytest.approx(before.std(), rel=0.1)
+    beyond = FeatureEncoder().fit(dirty).dense(dirty)
+    assert not after.min() <= beyond[0, 0] <= after.max(), "a tree can still tell them apart"
+
+
+def test_a_long_tail_is_not_wild():
+    spend = np.random.default_rng(0).lognormal(0, 1.5, 20_000)
+    encoded = FeatureEncoder().fit(frame := pd.DataFrame({"x": spend})).dense(frame)[:, 0]
+    np.testing.assert_allclose(
+        encoded, ((spend - spend.mean()) / spend.std()).clip(max=30), atol=1e-5
+    )

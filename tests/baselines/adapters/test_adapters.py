@@ -66,3 +66,19 @@ def test_what_cannot_be_fitted_is_said_plainly(name, params, message):
     data = confounded(200)
     with pytest.raises(InputError, match=message):
         make(name, **params).fit(data.features, treatment=np.arange(200) < 5, outcome=data.outcome)
+
+
+def test_a_single_uplift_tree_and_econmls_plain_forest_can_be_wrapped():
+    from causalml.inference.tree import UpliftTreeClassifier
+    from econml.grf import CausalForest
+
+    rng = np.random.default_rng(0)
+    x, t = rng.normal(size=(3000, 3)), np.arange(3000) % 2
+    effect = np.where(x[:, 0] > 0, 0.5, -0.2)
+    y = rng.random(3000) < 0.3 + t * effect
+    for estimator in (
+        UpliftTreeClassifier(control_name="control", max_depth=2),
+        CausalForest(20, min_samples_leaf=50, n_jobs=1),
+    ):
+        uplift = wrap(estimator)().fit(x, treatment=t, outcome=y).predict(x[:200])
+        assert np.abs(uplift - effect[:200]).mean() < 0.1

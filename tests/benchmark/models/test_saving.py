@@ -1,12 +1,17 @@
+import copy
 import hashlib
+import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 from fractions import Fraction
 from pathlib import Path
+from zipfile import ZipFile
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +22,7 @@ from baselines.contract import Traits, UpliftEstimator, traits_of
 from baselines.errors import InputError
 from benchmark import load_model, make, registry, save_model
 from benchmark.decision.roster import RIVALS
+from benchmark.models.boosters import is_sound
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 EVERY_METHOD = ["model-1-methods/binary", "model-1-methods/continuous"]
@@ -150,3 +156,87 @@ def test_what_cannot_be_saved_is_refused(tmp_path):
         save_model(UpliftEstimator(), tmp_path)
     with pytest.raises(InputError, match="Call `fit` first"):
         save_model(make("hist-forest"), tmp_path)
+
+
+def tamper(folder, change):
+    """Change the members of the archive, and renew its checksum."""
+    with ZipFile(next(folder.glob("*.skops"))) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with ZipFile(stored := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, change(content))
+    checksum = hashlib.sha256(stored.getvalue()).hexdigest()
+    (folder / f"estimators-{checksum[:12]}.skops").write_bytes(stored.getvalue())
+    edit_manifest(folder, sha256=checksum)
+
+
+@pytest.mark.parametrize("name", ["t-learner", "boosted-trees"])
+@pytest.mark.parametrize(
+    ("pattern", "replacement"),
+    [
+        (rb"left_child=\d ", b"left_child=9 "),
+        (rb"left_child=\d ", b"left_child=0 "),
+        (rb"right_child=-?\d", b"right_child=99999999"),
+        (rb"split_feature=\d \d ", b"split_feature=999 "),
+        (rb"decision_type=\d ", b"decision_type=1 "),
+        (rb"num_leaves=\d", b"num_leaves=9"),
+        (rb"tree_sizes=", b"tree_sizes=9"),
+        (rb"num_tree_per_iteration=1", b"num_tree_per_iteration=0"),
+    ],
+)
+def test_a_broken_lightgbm_tree_is_refused(name, pattern, replacement, customers, tmp_path):
+    save_model(fitted(make(name), customers), tmp_path)
+    tamper(tmp_path, lambda content: re.sub(pattern, replacement, content, count=1))
+    with pytest.raises(InputError, match=r"damaged.*trees is broken"):
+        load_model(tmp_path)
+
+
+@pytest.mark.parametrize("child", [0, 999, -200])
+def test_a_broken_tree_of_our_own_is_refused(forests, child, tmp_path):
+    broken = copy.deepcopy(forests[0])
+    broken.forest_.joined.children[0, 0] = child
+    save_model(broken, tmp_path)
+    with pytest.raises(InputError, match=r"damaged.*trees is broken"):
+        load_model(tmp_path)
+
+
+def test_other_broken_state_is_an_error_when_predicting(customers, forests, tmp_path):
+    net, forest = fitted(make("efin", epochs=1), customers), copy.deepcopy(forests[0])
+    net.weights_["query.weight"] = net.weights_["query.weight"][:, :3]
+    forest.forest_.joined.feature[0] = 999
+    for broken in (net, forest):
+        save_model(broken, tmp_path)
+        with pytest.raises(InputError, match="damaged"):
+            load_model(tmp_path).predict(customers)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"linear_tree": True},
+        {"min_data_per_group": 5},
+        {"min_child_samples": 500},
+        {"objective": "multiclass", "num_class": 3},
+    ],
+)
+def test_every_kind_of_sound_lightgbm_tree_passes(settings):
+    rng = np.random.default_rng(0)
+    x = np.column_stack([rng.integers(0, 40, 600), rng.normal(size=600)])
+    rows = lightgbm.Dataset(x, (x[:, 0] % 2 + (x[:, 1] > 0)), categorical_feature=[0])
+    assert is_sound(lightgbm.train(settings | {"verbose": -1}, rows, 4).model_to_string())
+
+
+def test_a_model_reads_two_digit_years_by_the_rule_it_was_trained_with(tmp_path):
+    born = pd.DataFrame({"born": pd.date_range("1950", "2000", 400)})
+    t = np.arange(400) % 2
+    save_model(make("co-training").fit(born, treatment=t, outcome=t * born.index), tmp_path)
+
+    def reads_as(year):
+        spelled = pd.DataFrame({"born": ["1/15/70"]}), pd.DataFrame({"born": [f"{year}-01-15"]})
+        return np.array_equal(*map(load_model(tmp_path).predict, spelled))
+
+    assert (reads_as(1970), reads_as(2070)) == (True, False)
+    manifest = json.loads((tmp_path / "model.json").read_text())
+    assert manifest.pop("last_year") == 2029
+    (tmp_path / "model.json").write_text(json.dumps(manifest))
+    assert (reads_as(1970), reads_as(2070)) == (False, True), "as the release that saved it did"

@@ -1,4 +1,6 @@
 import csv
+import signal
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +16,7 @@ from benchmark import save_model
 from benchmark.cli.score import score
 from benchmark.models.scoring import score_file
 from benchmark.tables import delimited, source
+from tests.support import COMMAND, needs_signals, wait_for
 
 
 @pytest.fixture(autouse=True)
@@ -137,3 +140,38 @@ def test_an_unusable_output_is_refused(run, one_arm, customers, tmp_path, out, m
 def test_an_existing_uplift_column_is_not_replaced(run, one_arm, customers):
     with pytest.raises(InputError, match="already has 'Uplift'"):
         run(one_arm, customers.assign(Uplift=1))
+
+
+@needs_signals
+@pytest.mark.parametrize("how", ["terminate", "kill"])
+def test_a_killed_command_leaves_nothing_for_long(one_arm, customers, tmp_path, how):
+    save_model(one_arm, tmp_path / "model")
+    pd.concat([customers] * 800).to_parquet(tmp_path / "in.parquet")
+    customers.to_csv(tmp_path / "few.csv", index=False)
+    out = tmp_path / "out"
+    arguments = ["score", tmp_path / "model", tmp_path / "in.parquet", "--out", out / "a.csv"]
+    with subprocess.Popen([*COMMAND, *arguments]) as process:
+        wait_for(lambda: list(out.glob(".*a.csv")))
+        process.send_signal(signal.SIGSTOP)
+        score_file(one_arm, tmp_path / "few.csv", out / "b.csv")
+        assert list(out.glob(".*a.csv")), "the file of a command that still runs is left alone"
+        getattr(process, how)()
+        process.send_signal(signal.SIGCONT)
+    if how == "kill":
+        assert list(out.glob(".*a.csv"))
+        score_file(one_arm, tmp_path / "few.csv", out / "b.csv")
+    assert [path.name for path in out.iterdir()] == ["b.csv"]
+
+
+def test_labels_and_typed_numbers_reach_the_output_as_they_were(one_arm, customers, tmp_path):
+    rows = customers.assign(Spend=1.234, note="1,5", town="Москва")
+    rows.to_excel(tmp_path / "in.xlsx", index=False)
+    rows.to_csv(tmp_path / "in.csv", index=False, encoding="utf-16-le")
+    for name, encoding in (("in.xlsx", None), ("in.csv", "utf-16-le")):
+        score_file(one_arm, tmp_path / name, tmp_path / "out.csv", encoding)
+        assert cells(tmp_path / "out.csv")[1][:1] + cells(tmp_path / "out.csv")[1][5:7] == [
+            "1.234",
+            "1,5",
+            "Москва",
+        ]
+        assert_array_equal(uplift(tmp_path / "out.csv"), one_arm.predict(rows))

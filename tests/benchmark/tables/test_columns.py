@@ -4,7 +4,7 @@ import pytest
 
 from baselines.errors import InputError
 from benchmark.tables.columns import (
-    check_features,
+    check_labels,
     find_column,
     read_arms,
     read_flags,
@@ -127,10 +127,10 @@ def test_a_stray_value_is_named_with_its_row(read, values, message):
 def test_features_that_would_silently_become_labels_are_refused():
     amounts = [f"{n}.5" for n in range(50)]
     with pytest.raises(InputError, match=r"'c' holds 'oops' in data row 51.*--exclude"):
-        check_features(series([*amounts, "oops"]).to_frame())
+        check_labels(series([*amounts, "oops"]))
     with pytest.raises(InputError, match="'01/02/2024' may have the day or the month first"):
-        check_features(series(["01/02/2024", "03/04/2024"]).to_frame())
+        check_labels(series(["01/02/2024", "03/04/2024"]))
     with pytest.raises(InputError, match="'2024-02-30' in data row 29"):
-        check_features(series([f"2024-02-{day:02}" for day in range(2, 31)]).to_frame())
+        check_labels(series([f"2024-02-{day:02}" for day in range(2, 31)]))
     for labels in (["1", "2", "3+"], [*(f"0{n}" for n in range(100, 150)), "N1 9GU"]):
-        check_features(series(labels).to_frame())
+        check_labels(series(labels))

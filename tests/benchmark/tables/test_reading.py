@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,7 +15,7 @@ from openpyxl import Workbook
 from pandas.testing import assert_frame_equal
 
 from baselines.errors import InputError
-from benchmark.tables import delimited, layout, reading, source
+from benchmark.tables import delimited, limits, source, text_file
 from benchmark.tables.reading import read_table
 
 CLEAN = """\
@@ -44,10 +46,10 @@ def lines(*rows):
 
 @pytest.fixture
 def read(tmp_path):
-    def write_and_read(content):
+    def write_and_read(content, **options):
         path = tmp_path / "table.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path)
+        return read_table(path, **options)
 
     return write_and_read
 
@@ -172,6 +174,8 @@ def column(read, cells, delimiter=";", beside="x"):
         (["12.5%", "100%"], [0.125, 1]),
         (["−2", "+3", "4-"], [-2, 3, -4]),
         (["1,5E-03", "0,125"], [0.0015, 0.125]),
+        (["４９８６．１９", "12.5"], [4986.19, 12.5]),
+        (["－１，２３４．５", "٤٩٫٥", "￥２"], [-1234.5, 49.5, 2]),
         (["1.234.567", "1.234"], [1234567, 1234]),
         (["0", "None", "-", "?", "NULL"], [0, np.nan, np.nan, np.nan, np.nan]),
     ],
@@ -201,6 +205,8 @@ def test_a_separator_that_nothing_settles_is_refused(read, cell):
         ["01", "10", "007x"],
         ["9007199254740993", "9007199254740992"],
         ["$5", "€5"],
+        ["10²", "3½"],
+        ["1/15/28", "1/15/31"],
         ["1-2", "3-4"],
         ["1.2.3", "1.10.0"],
         ["None", "Gold"],
@@ -224,6 +230,11 @@ def test_cells_that_would_lose_meaning_stay_text(read, cells):
         (["31-Jan-24", "1 February 2024"], datetime(2024, 2, 1)),
         (["Jan 31, 2024", "Feb 1, 2024"], datetime(2024, 2, 1)),
         (["2024-01-31T00:00:00Z", "2024-02-01T01:00:00+02:00"], datetime(2024, 1, 31, 23)),
+        (["1/15/70", "12/25/59"], datetime(1959, 12, 25)),
+        (["1/15/05", "12/25/30 9:30"], datetime(1930, 12, 25, 9, 30)),
+        (["15.01.70", "01.02.29"], datetime(2029, 2, 1)),
+        (["15-Jan-70", "29 Feb 00"], datetime(2000, 2, 29)),
+        (["2024-01-31", "２０２４-０２-０１"], datetime(2024, 2, 1)),
         (["2024-01-31", "9999-12-31"], datetime(9999, 12, 31)),
     ],
 )
@@ -252,6 +263,155 @@ def test_utf_8_is_never_taken_for_another_encoding(read, word):
     assert read(f"n,word\n1,{word}\n2,{word}\n").frame.word[0] == word
 
 
+LEGACY = {
+    "cp1251": ["Москва", "Казань", "Омск"],
+    "cp1250": ["Łódź", "Kraków", "Gdańsk"],
+    "cp932": ["東京", "大阪", "名古屋"],
+    "mac_roman": ["München", "Köln", "Düsseldorf"],
+    "cp1252": ["Tromsø", "España", "Århus"],
+    "cp1253": ["Αθήνα", "Πάτρα"],
+    "cp949": ["서울", "부산"],
+    "gb18030": ["北京", "上海", "广州"],
+}
+
+
+@pytest.mark.parametrize("plain_rows", [0, 40_000])
+@pytest.mark.parametrize("encoding", LEGACY)
+def test_other_encodings_give_the_text_as_typed(read, encoding, plain_rows):
+    cities = ["London"] * plain_rows + LEGACY[encoding] * 50
+    table = read(lines("n,city", *(f"{n},{c}" for n, c in enumerate(cities))).encode(encoding))
+    assert list(table.frame.city) == cities
+    assert text_file.title_of(encoding.replace("_", "-")) in table.notes[0]
+
+
+def test_a_named_encoding_is_used(read):
+    content = "n,city\n1,Rīga\n2,Šiauliai\n".encode("cp1257")
+    table = read(content, encoding="Windows-1257")
+    assert (list(table.frame.city), table.notes) == (
+        ["Rīga", "Šiauliai"],
+        ["Read the text as Windows-1257."],
+    )
+    with pytest.raises(InputError, match="not text in UTF-8"):
+        read(content, encoding="utf8")
+    for name in ("klingon", "zip"):
+        with pytest.raises(InputError, match="Unknown --encoding"):
+            read(content, encoding=name)
+
+
+@pytest.mark.parametrize("shift", range(12))
+@pytest.mark.parametrize("start", ["", "1,x\r" * 12])
+def test_utf_8_with_old_mac_line_ends_survives_a_block_ending_anywhere(
+    read, monkeypatch, start, shift
+):
+    monkeypatch.setattr(text_file, "_BLOCK_BYTES", 50 + shift)
+    assert read("n,city\r" + start + "2,Köln東\r" * 40).frame.city.iloc[-1] == "Köln東"
+
+
+@pytest.mark.parametrize(
+    "pack", [str.encode, lambda t: t.encode("utf-16"), lambda t: gzip.compress(t.encode())]
+)
+def test_a_last_line_that_just_stops_is_a_caution(read, pack):
+    assert "last line of table.csv is unfinished" in read(pack("a,b\n1,4000\n2,50")).cautions[0]
+    for whole in ("a,b\n1,2\n", "a,b\r1,2\r", 'a,b\n1,"2"'):
+        assert not read(pack(whole)).cautions
+
+
+TYPED = pd.DataFrame({"price": [1.234, 12.5, 100.125], "size": ["1,5", "2,5", "1,5"]})
+
+
+def _in_parquet(path):
+    prices = pa.array([Decimal(f"{v:.3f}") for v in TYPED.price], pa.decimal128(10, 3))
+    pl.from_arrow(pa.table({"price": prices, "size": list(TYPED["size"])})).write_parquet(path)
+    return path
+
+
+def _in_excel(path):
+    TYPED.assign(price=[1.234, 12.501, 100.125]).to_excel(path.with_suffix(".xlsx"), index=False)
+    return path.with_suffix(".xlsx")
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        _in_parquet,
+        _in_excel,
+        lambda path: pd.read_parquet(_in_parquet(path)),
+        lambda path: pd.read_parquet(_in_parquet(path), dtype_backend="pyarrow"),
+        lambda path: pl.read_parquet(_in_parquet(path)),
+        lambda _: TYPED[::2].astype(object),
+        lambda _: TYPED[::2].astype("category"),
+    ],
+)
+def test_a_typed_number_is_never_read_by_the_notation_of_text(store, tmp_path):
+    frame = read_table(store(tmp_path / "table.parquet")).frame
+    assert (frame.price.iloc[0], frame.price.iloc[-1], frame["size"][0]) == (1.234, 100.125, 1.5)
+
+
+@pytest.mark.parametrize(("text", "number"), [("$7", 1.234), ("7,5", "1.2340")])
+def test_nor_is_one_among_text_in_its_own_column(text, number):
+    assert read_table(TYPED.assign(price=[1.234, 2, text])).frame.price[0] == number
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, lambda f: pl.from_pandas(f).lazy(), pa.table])
+def test_other_libraries_frames_give_the_clean_table(convert):
+    frame = convert(EXPECTED.assign(joined=[moment.date() for moment in EXPECTED.joined]))
+    assert_frame_equal(read_table(frame).frame.astype({"joined": "datetime64[us]"}), EXPECTED)
+
+
+def test_what_is_no_table_is_refused():
+    with pytest.raises(InputError, match="path or a data frame, not a dict"):
+        read_table({"a": [1]})
+
+
+def workbook(path, stray_sheet, stray_cell):
+    book = Workbook()
+    book.active.title = "notes"
+    book.create_sheet("data")
+    for sheet, rows in (("notes", 3), ("data", 500)):
+        for row in (["n", "half"], *([n, n / 2] for n in range(rows))):
+            book[sheet].append(row)
+    book[stray_sheet][stray_cell] = "see Ann"
+    book.save(path / "book.xlsx")
+    return path / "book.xlsx"
+
+
+@pytest.mark.parametrize("cell", ["Z100", "A1048576"])
+def test_the_sheet_with_the_most_filled_cells_is_read(tmp_path, cell):
+    assert read_table(workbook(tmp_path, "notes", cell)).frame.shape == (500, 2)
+
+
+@pytest.mark.parametrize("cell", ["XFD1048576", "XFD2"])
+def test_a_cell_too_far_away_is_named_as_the_cause(tmp_path, cell):
+    with pytest.raises(InputError, match=r"sheet 'data'.* stray cell"):
+        read_table(workbook(tmp_path, "data", cell))
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+@pytest.mark.parametrize("before", [0, 500])
+def test_a_very_long_cell_is_read(read, before, quote):
+    cell = "x" * 200_000 + "\ny" * len(quote)
+    rows = ["1,short"] * before + [f"2,{quote}{cell}{quote}", "3,short"]
+    assert len(read(lines("n,text", *rows)).frame.text[before]) == len(cell)
+
+
+def test_a_cell_past_the_limit_is_named_as_the_cause(read):
+    with pytest.raises(InputError, match=r"Line 3 .* past the limit of 4,000,000 characters"):
+        read(lines("n,text", "1,a", "2," + "x" * 4_000_001, "3,b"))
+
+
+def test_a_file_that_unpacks_to_far_too_much_is_refused(read, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "ALWAYS_UNPACKED_BYTES", 100_000)
+    frame = pd.DataFrame({"a": [f"{'x' * 30_000}{n}" for n in range(100)], "b": 1})
+    frame.to_csv(tmp_path / "t.csv.gz")
+    frame.to_excel(tmp_path / "t.xlsx")
+    frame.to_parquet(tmp_path / "t.parquet", compression="zstd")
+    for name in ("t.csv.gz", "t.xlsx", "t.parquet"):
+        with pytest.raises(InputError, match="100 times its size"):
+            read_table(tmp_path / name)
+    ordinary = lines("a,b", *(f"{n},{n % 7}" for n in range(50_000)))
+    assert len(read(gzip.compress(ordinary.encode())).frame) == 50_000
+
+
 def test_late_irregular_rows_lose_and_repeat_nothing(read, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 256)
     monkeypatch.setattr(source, "_CHUNK_ROWS", 50)
@@ -278,7 +438,7 @@ def test_late_irregular_rows_lose_and_repeat_nothing(read, monkeypatch):
         (b"PAR1 cut short", "Cannot read"),
         (b"PK\x03\x04 cut short", "Excel"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not a CSV|not text"),
-        ("a,b\n1,é\n".encode() + b"1,x\n" * 30_000 + b"2,\xe9\n", "mixes text encodings"),
+        ("a,b\n1,é\n".encode() + b"1,x\n" * 200_000 + b"2,\xe9\n", "mixes text encodings"),
     ],
     ids=lambda value: repr(value)[:30],
 )
@@ -298,8 +458,8 @@ def test_a_mistyped_path_is_offered_the_nearest_file(read, tmp_path):
 
 def test_limits_are_enforced(read, monkeypatch):
     with pytest.raises(InputError, match="limit is 5,000"):
-        read(lines(*[",".join(f"{c}{n}" for n in range(layout.MAX_COLUMNS + 1)) for c in "ab"]))
-    monkeypatch.setattr(reading, "MAX_CELLS", 20)
+        read(lines(*[",".join(f"{c}{n}" for n in range(limits.MAX_COLUMNS + 1)) for c in "ab"]))
+    monkeypatch.setattr(limits, "MAX_CELLS", 20)
     for attempt in (lambda: read(CLEAN), lambda: read_table(EXPECTED)):
         with pytest.raises(InputError, match="more than 4 rows"):
             attempt()

@@ -71,3 +71,36 @@ def test_a_row_is_counted_under_its_first_gap():
     assert chosen.left_out == {"no value in 't'": 1, "no value in 'y'": 2}
     with pytest.raises(InputError, match="No row has a value"):
         choose_rows({"y": np.ones(3, bool)})
+
+
+PRICES = [f"{100 + 7.13 * n:.2f}" for n in range(300)]
+MOMENTS = [f"2024-03-{1 + n % 28:02} {n % 24:02}:{n % 59:02}" for n in range(300)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([*PRICES, "about 4986.19"], "'about 4986.19' in data row 301"),
+        ([*PRICES, *(f"ca. {price}" for price in PRICES[:90])], "'ca. 100.00' .*89 more"),
+        ([*(str(n**3 + 5) for n in range(300)), "lots"], "'lots'"),
+        ([*MOMENTS, "last week"], "'last week'.* a date"),
+        ([*(f"${price}" for price in PRICES), "€5"], "mixes currencies"),
+    ],
+)
+def test_a_stray_cell_does_not_turn_a_measurement_into_an_identifier(cells, message):
+    frame = pd.DataFrame({"paid": cells})
+    with pytest.raises(InputError, match=message):
+        choose_features(frame, {})
+    assert choose_features(frame, {}, ["paid"]).features.empty
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("customer", [*map(str, range(1000, 1300)), "TEST"]),
+        ("user_id", [*(str(n**3) for n in range(300)), "A17"]),
+        ("phone", [f"555{'-' * (n % 3 == 0)}{n**3}" for n in range(100, 400)]),
+    ],
+)
+def test_an_identifier_with_stray_cells_is_still_just_left_out(name, cells):
+    assert choose_features(pd.DataFrame({name: cells}), {}).left_out == {name: "an identifier"}
