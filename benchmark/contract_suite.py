@@ -19,6 +19,7 @@ from benchmark.registry import lookup
 
 _ROWS, _TEST_ROWS = 3000, 500
 _LEAST_CORRELATION = 0.6
+_MOST_BIAS = 0.07
 
 
 class Subject:
@@ -77,6 +78,22 @@ def recovers_a_planted_effect(subject: Subject) -> None:
         correlation = np.corrcoef(uplift, truth)[0, 1] if np.ptp(uplift) else 0.0
         assert correlation > _LEAST_CORRELATION, f"{kind}: correlation {correlation:.2f} with truth"
         assert_allclose(uplift.mean(), truth.mean(), rtol=0.4, err_msg=f"{kind}: wrong units")
+
+
+def finds_no_effect_between_unequal_arms(subject: Subject) -> None:
+    """Losses that weigh the arms inconsistently invent an effect when one arm is the larger."""
+    rng = np.random.default_rng(0)
+    features = pd.DataFrame(rng.normal(size=(_ROWS, 4)), columns=list("abcd"))
+    kind = "binary" if "binary" in subject.traits.outcomes else "continuous"
+    for share in (0.15, 0.85):
+        treatment = (np.arange(_ROWS) < share * _ROWS).astype(np.int8)
+        # Both arms get the same mean, so that chance alone gives no effect.
+        outcome = np.arange(_ROWS) % 5 < 2 if kind == "binary" else 0.3 * (np.arange(_ROWS) % 5)
+        order = rng.permutation(_ROWS)
+        estimator = subject.make(seed=0)
+        estimator.fit(features, treatment=treatment[order], outcome=outcome[order].astype(float))
+        mean = np.mean(estimator.predict(features))
+        assert abs(mean) < _MOST_BIAS, f"a mean effect of {mean:.2f} with {share:.0%} treated"
 
 
 def repeats_under_a_seed(subject: Subject) -> None:
@@ -139,6 +156,7 @@ def travels_to_a_worker(subject: Subject) -> None:
 
 CHECKS: list[Callable[[Subject], None]] = [
     recovers_a_planted_effect,
+    finds_no_effect_between_unequal_arms,
     repeats_under_a_seed,
     predicts_a_row_whatever_comes_with_it,
     matches_features_by_name,

@@ -3,7 +3,6 @@
 from dataclasses import field
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -44,8 +43,10 @@ class DESCNetwork(Network):
     def extra_loss(self, outputs: Outputs, batch: Batch, read: Reader) -> Tensor:
         (assignment, effect), t, y = outputs.hidden, batch.treatment, batch.outcome
         chance, responses = assignment.sigmoid(), self.expected(outputs)
+        # All three terms share `chance`, so they must weigh the arms alike, or the responses would
+        # absorb the difference. The authors weigh only the treated in the first.
         weights = arm_weights(self, batch)
-        propensity = (log_loss(assignment, t) * torch.where(t == 1, weights, 1)).mean(1)
+        propensity = (weights * log_loss(assignment, t)).mean(1)
         entire_treated = (weights * self._product_errors(chance * responses.treated, y * t)).mean(1)
         entire_control = (
             weights * self._product_errors((1 - chance) * responses.control, y * (1 - t))

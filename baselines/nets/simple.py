@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from baselines.engine.batches import Batch
+from baselines.engine.batches import Batch, StackRows
 from baselines.engine.estimator import NetEstimator, net_traits
 from baselines.engine.layers import Head, Linear, elu_
 from baselines.engine.network import Network, Outputs
@@ -21,6 +21,13 @@ class SNetwork(Network):
         start = self.init_scale[:, None, None]
         self.treatment_weight = nn.Parameter(start * stack.normal("weights", 1, width))
         self.rest = Head(stack, width, [width] * (self.settings.depth - 1))
+
+    def prepare(self, train: StackRows) -> None:
+        """Start at the outcome's rate, or a common treatment would serve as the intercept."""
+        if self.logistic:
+            assert self.rest.output.bias is not None
+            rate = train.targets[..., 1].mean(1)
+            self.rest.output.bias.data += rate.logit(eps=1e-4)[:, None, None]
 
     def forward(self, x: Tensor) -> Outputs:
         untreated = self.first.forward(x)

@@ -20,6 +20,7 @@ class Faulty(UpliftEstimator):
             data.features, treatment=data.treatment, outcome=data.outcome
         )
         self.jitter_ = np.random.default_rng().normal() * 1e-3 * (self.fault == "unseeded")
+        self.jitter_ += 0.4 * (0.5 - data.treatment.mean()) * (self.fault == "arms")
 
     def _predict(self, features):
         uplift = self.model_.predict(features) + self.jitter_
@@ -33,6 +34,7 @@ class Faulty(UpliftEstimator):
     [
         ("sign", "recovers_a_planted_effect"),
         ("units", "wrong units"),
+        ("arms", "finds_no_effect_between_unequal_arms"),
         ("unseeded", "repeats_under_a_seed"),
         ("batch", "predicts_a_row_whatever_comes_with_it"),
     ],
@@ -53,3 +55,12 @@ def test_an_overfitted_model_scores_near_zero_on_new_rows():
     )
     assert seen > 0.3
     assert abs(new) < 0.015
+
+
+@pytest.mark.parametrize("name", ["descn", "s-nn", "ruad"])
+def test_a_net_finds_no_effect_with_most_rows_treated(name):
+    rng = np.random.default_rng(0)
+    x, order = rng.normal(size=(8000, 4)), rng.permutation(8000)
+    rows = {"treatment": order < 6800, "outcome": order % 5 < 2}
+    means = [make(name, seed=seed).fit(x, **rows).predict(x).mean() for seed in range(3)]
+    assert abs(np.mean(means)) < 0.02

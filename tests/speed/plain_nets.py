@@ -108,7 +108,7 @@ class DESCN(PlainNet):
         control, treated, (logit, effect) = self(x)
         chance, weights = logit.sigmoid(), arm_weights(t, self.share)
         return (
-            functional.binary_cross_entropy_with_logits(logit, t, pos_weight=0.5 / self.share) / 2
+            functional.binary_cross_entropy_with_logits(logit, t, weights) / 2
             + (weights * (chance * treated - y * t) ** 2).mean() / 2
             + (weights * ((1 - chance) * control - y * (1 - t)) ** 2).mean()
             + ((control + effect - y)[t == 1] ** 2).mean()

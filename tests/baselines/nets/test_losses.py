@@ -188,7 +188,7 @@ def test_descn():
     e, u = expit(le), array(batch.source.targets)[:, 0].mean()
     w = t / (2 * u) + (1 - t) / (2 * (1 - u))
     expected = (
-        0.5 * np.mean(np.where(t == 1, 1 / (2 * u), 1) * bce(e, t))
+        0.5 * np.mean(w * bce(e, t))
         + 0.5 * np.mean(w * bce(e * expit(l1), y * t))
         + np.mean(w * bce((1 - e) * expit(l0), y * (1 - t)))
         + bce(expit(l0 + lt), y)[t == 1].mean()
