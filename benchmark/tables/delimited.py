@@ -30,7 +30,10 @@ class DelimitedFile:
         with file.text() as text:
             lines = list(islice(io.StringIO(text.read(MAX_CELL_CHARACTERS), newline=""), HEAD_ROWS))
         if any("\0" in line for line in lines):
-            raise InputError(f"{path} is not a CSV, TSV, Parquet or Excel file.")
+            raise InputError(
+                f"{path} holds NUL characters, so it is not a CSV, TSV, Parquet or Excel file. "
+                "Remove them or, if the text is UTF-16, give --encoding utf-16-le."
+            )
         self.delimiter = max(_DELIMITERS, key=lambda mark: _regular_rows(lines, mark))
         self._space_before_quotes = any(f'{self.delimiter} "' in line for line in lines)
 
