@@ -78,7 +78,9 @@ def to_pandas(frame: Any) -> pd.DataFrame:
     if isinstance(frame, pd.DataFrame):
         return frame
     wrapped = nw.from_native(frame)
-    return (wrapped.collect() if isinstance(wrapped, nw.LazyFrame) else wrapped).to_pandas()
+    rows = wrapped.collect() if isinstance(wrapped, nw.LazyFrame) else wrapped
+    beyond_numpy = [name for name, kind in rows.schema.items() if kind in (nw.Int128, nw.UInt128)]
+    return rows.with_columns(nw.col(n).cast(nw.Float64) for n in beyond_numpy).to_pandas()
 
 
 def as_frame(features: Features) -> pd.DataFrame:

@@ -18,6 +18,8 @@ MAX_DEVIATIONS = 30.0
 """Standardised values are clipped here, so that one wild value cannot overflow a net."""
 _WILD_GAP = 5.0
 """A value is wild if it is this many times as far from the median as the next one."""
+_CODE_GAP = 100.0
+"""The same for over a hundredth of the values, up to a tenth, such as a code for "unknown"."""
 _MISSING_LEVEL = "\0missing"
 _CHUNK_ROWS = 4_008
 """Columns a power of two apart would evict each other from the cache while rows are written."""
@@ -63,7 +65,7 @@ class FeatureEncoder:
         return self
 
     def _learn_scales(self, frame: pd.DataFrame) -> Array:
-        """Also return the features with a value so far out that it may be wild."""
+        """Also return the features that may have wild values: far out, or beside one heap."""
         # Sums about a value from the data, in chunks: exact for large offsets, with no full copy.
         width = len(self.numeric_)
         origin = np.full(width, np.nan)
@@ -89,8 +91,10 @@ class FeatureEncoder:
         # A feature that never varied taught the model nothing, so it stays 0 whatever comes.
         self.scale_ = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
         self.flagged_ = np.flatnonzero((count > 0) & (count < len(frame)))
-        reach = np.maximum(highest - shift, shift - lowest)
-        return np.flatnonzero((reach > _WILD_GAP * spread) | ~np.isfinite(spread))
+        near, far = np.sort([highest - shift, shift - lowest], axis=0)
+        return np.flatnonzero(
+            (far > _WILD_GAP * spread) | (near < spread / 2.5) | ~np.isfinite(spread)
+        )
 
     @property
     def level_counts(self) -> list[int]:
@@ -182,11 +186,12 @@ def _tame_range(values: Array) -> list[float]:
     """
     centre = float(np.median(values))
     distances = np.abs(values[values != centre] - centre)
-    most = min(max(len(distances) // 100, 5), len(distances) // 2)
+    most = min(max(len(distances) // 10, 5), len(distances) // 2)
     if not most:
         return []
     top = np.sort(np.partition(distances, -most - 1)[-most - 1 :])
-    gaps = np.flatnonzero(top[1:] > _WILD_GAP * top[:-1])
+    are_few = np.arange(most, 0, -1) <= max(len(distances) // 100, 5)
+    gaps = np.flatnonzero(top[1:] > np.where(are_few, _WILD_GAP, _CODE_GAP) * top[:-1])
     return [centre + side * float(top[gaps[0]]) for side in (-1.5, 1.5)] if len(gaps) else []
 
 

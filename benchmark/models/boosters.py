@@ -8,33 +8,36 @@ from baselines.data import Array
 from baselines.trees import is_tree
 
 _PER_SPLIT = ("split_feature", "threshold", "decision_type", "left_child", "right_child")
+_COUNTS = ("split_gain", "internal_value", "internal_weight", "internal_count")
 
 
 def is_sound(text: str) -> bool:
     top, *trees = re.split(r"(?m)^(?=Tree=)", text.partition("end of trees")[0])
-    header = _fields(top)
+    header = dict(line.split("=", 1) for line in top.splitlines() if "=" in line)
     classes = re.findall(r"(?:num_class[=:]|num_tree_per_iteration=)(\S*)", top)
     width = int(header["max_feature_idx"]) + 1
     return (
         len(set(classes)) == 1
         and int(classes[0]) > 0
         and header["tree_sizes"].split() == [str(len(tree.encode())) for tree in trees]
-        and all(_is_sound_tree(_fields(tree), width) for tree in trees)
+        and all(_is_sound_tree(tree, width) for tree in trees)
     )
 
 
-def _fields(block: str) -> dict[str, str]:
-    return dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
-
-
-def _is_sound_tree(fields: dict[str, str], width: int) -> bool:
-    def numbers(name: str) -> Array:
-        return np.array(fields.get(name, "").split(), float)
-
-    leaves, sets = int(fields["num_leaves"]), int(fields["num_cat"])
-    if len(numbers("leaf_value")) != leaves:
+def _is_sound_tree(tree: str, width: int) -> bool:
+    try:
+        pairs = (line.split("=") for line in tree.splitlines() if line)
+        fields = {name: np.array(values.split(), float) for name, values in pairs}
+        (leaves,), (sets,) = fields["num_leaves"].astype(int), fields["num_cat"].astype(int)
+    except KeyError, ValueError:
         return False
-    if any(len(numbers(name)) != leaves - 1 for name in _PER_SPLIT):
+
+    def numbers(name: str) -> Array:
+        return fields.get(name, np.empty(0))
+
+    sizes = dict.fromkeys(_PER_SPLIT + _COUNTS, leaves - 1) | {"leaf_value": leaves, "shrinkage": 1}
+    sizes |= dict.fromkeys(("leaf_weight", "leaf_count") if leaves > 1 else (), leaves)
+    if any(len(numbers(name)) != size for name, size in sizes.items()):
         return False
     # A split on labels holds the number of its set of labels in place of a threshold.
     chosen, ends = (

@@ -181,27 +181,35 @@ def stray_value(column: pd.Series, wrong: Array, title: str, expected: str) -> I
     )
 
 
-def check_labels(column: pd.Series) -> None:
+def check_labels(column: pd.Series, is_left_out: bool = False) -> None:
     """Refuse numbers and dates that could only be read as labels, and so would teach nothing."""
-    title = f"The feature {column.name!r}"
     try:
-        _check_labels(column, title)
+        _check_labels(column, f"The feature {column.name!r}", is_left_out)
     except InputError as error:
         raise InputError(f"{error} Or leave the column out with --exclude.") from None
 
 
-def _check_labels(column: pd.Series, title: str) -> None:
+def _check_labels(column: pd.Series, title: str, is_left_out: bool) -> None:
     text = as_text(column)
-    are_dates = Notation().dates(text, str(column.name)) is not None
-    values = text[:: max(1, len(text) // 20_000)].drop_null().unique()
-    most, half = (max(20, share * len(values)) for share in (0.9, 0.5))
-    if are_dates or len(values) < most:
+    if Notation().dates(text, str(column.name)) is not None:
         return
-    if look_like_dates(values).sum() >= half:
+    cells = text[:: max(1, len(text) // 20_000)].drop_null()
+    values = cells.unique()
+    nearly_all, most = max(20, 0.9 * len(values)), max(5, 0.5 * len(values))
+    if look_like_dates(values).sum() >= (most if is_left_out else nearly_all):
         raise stray_value(column, stray_dates(text), title, "a date like the others")
-    # Postcodes and product codes mix digits and letters by design; they stay labels.
-    has_codes = pc.any(pc.match_substring_regex(values, r"^(0\d\d+|\d{16,})$")).as_py()
-    numbers = values.filter(~stray_cells(values))
-    fractions = pc.sum(pc.match_substring_regex(numbers, r"\d[.,]\d"), min_count=0).as_py()
-    if fractions >= half or (len(numbers) >= most and not has_codes):
+    is_stray = stray_cells(values)
+    numbers = values.filter(~is_stray)
+    fractional = pc.sum(pc.match_substring_regex(numbers, r"\d[.,]\d"), min_count=0).as_py() >= most
+    # Postcodes, versions and product codes mix digits and other signs by design, in many rows.
+    has_codes = pc.any(pc.match_substring_regex(values, r"^0\d\d+$")).as_py()
+    strays = pc.sum(pc.is_in(cells, values.filter(is_stray)), min_count=0).as_py()
+    are_rare = strays <= max(2, len(cells) / 200)
+    if is_left_out:
+        is_measured = fractional or (are_rare and len(numbers) >= most and not has_codes)
+    else:
+        is_measured = (fractional and are_rare and strays) or (
+            len(numbers) >= nearly_all and not has_codes
+        )
+    if is_measured:
         to_numbers(column, title, Notation())

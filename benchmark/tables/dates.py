@@ -50,7 +50,7 @@ def parse_dates(
 
     `day_first` is the file's order, if known, and decides only where the column itself cannot.
     `last_year` is a saved model's rule for two-digit years. Without it `LAST_YEAR` holds, and years
-    that run on past that are refused, since it would put neighbours a century apart.
+    that it would tear apart, such as 26 and 31, are refused.
     """
     try:
         if every(cells, _ISO):
@@ -92,13 +92,19 @@ def stray_dates(text: Text) -> Array:
 def _with_centuries(days: pd.Series, name: str, last_year: int | None) -> pd.Series:
     parts = days.str.extract(_SHORT_YEAR).dropna()
     years, last = parts[1].astype(int), last_year or LAST_YEAR
-    beyond = years - last % 100
-    if last_year is None and beyond.between(-2, 0).any() and (torn := beyond.between(1, 5)).any():
+    full = last - (last - years) % 100
+    # Years on both sides of the turn that are far closer to each other than to the rest.
+    ordered = np.unique(full)
+    if (
+        last_year is None
+        and len(ordered) > 1
+        and np.diff(ordered).max() > 2 * (100 - np.ptp(ordered))
+    ):
         raise AmbiguousError(
-            f"In column {name!r}, {days[torn.idxmax()]!r} and the years just before it may be in "
-            "this century or the last. Write the years with four digits."
+            f"In column {name!r}, {days[full.idxmin()]!r} and {days[full.idxmax()]!r} may be "
+            "in one century or in two. Write the years with four digits."
         )
-    return (parts[0] + (last - (last - years) % 100).astype(str)).reindex(days.index).fillna(days)
+    return (parts[0] + full.astype(str)).reindex(days.index).fillna(days)
 
 
 def _days(days: pd.Series, name: str, day_first: bool | None) -> pd.Series:

@@ -77,10 +77,12 @@ def keeping_types(column: pd.Series) -> pd.Series:
 
 
 def from_typed_cells(column: pd.Series) -> pd.Series:
-    """Return numbers. Among other text, 1.234 becomes 1.2340, which has only one reading."""
+    """Return numbers. Among text such as 7,5, a typed 1.234 becomes 1.2340, to have one reading."""
     text = as_text(column)
     if (numbers := _cast(present(text, NO_NUMBER))) is not None:
         return pd.Series(numbers, column.index, name=column.name)
+    if "," not in decimal_marks(text):
+        return column
     padded = pc.replace_substring_regex(text, r"^-?[1-9]\d?\d?\.\d{3}$", r"\00")
     return pd.Series(pd.arrays.ArrowExtensionArray(padded), column.index, name=column.name)
 
@@ -145,8 +147,10 @@ def are_codes(text: Text, numbers: Array) -> bool:
     if largest < 100 or not np.array_equal(numbers, np.floor(numbers), equal_nan=True):
         return False
     cells = number_cells(text)
-    suspect = largest >= 2**53 or pc.any(pc.starts_with(cells, "0")).as_py()
-    return suspect and every(cells, r"-?\d+") and not every(cells, r"0|-?[1-9]\d{0,14}")
+    # A few numbers of many digits are wild values, such as a database's largest integer.
+    are_long = np.count_nonzero(np.abs(numbers) >= 2**53) > 0.1 * (len(cells) - cells.null_count)
+    zeroed = cells.filter(pc.starts_with(cells, "0"))
+    return (are_long or not every(zeroed, "0")) and every(cells, r"-?\d+")
 
 
 def _bare(cells: Text) -> Text:

@@ -67,7 +67,7 @@ def choose_features(
     for name, reason in reasons.items():
         is_doubtful = reason in (IDENTIFIER, SCATTERED) and _may_be_measured(name, frame[name])
         if is_doubtful or (reason is None and is_text(frame[name])):
-            check_labels(frame[name])
+            check_labels(frame[name], is_left_out=is_doubtful)
     features = frame.drop(columns=list(left_out))
     for name, column in features.items():
         if is_text(column) and every(as_text(column), "(?i:true|false)"):

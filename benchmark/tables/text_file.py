@@ -33,7 +33,7 @@ class TextFile:
                 last = last[-4:] + block[-4:]
                 if len(foreign) <= _BLOCK_BYTES and (foreign or not block.isascii()):
                     foreign += block
-        self.is_unfinished = not last.rstrip(b"\0\x1a").endswith((b"\n", b"\r", b'"'))
+        self.is_unfinished = not re.search(rb'([\r\n]|[^,;|\t]")\x1a?\Z', last.replace(b"\0", b""))
         """Whether the last line just stops, as in a file that was cut off."""
         self.encoding = _codec(encoding or _encoding_of(foreign))
 
@@ -56,8 +56,10 @@ def _encoding_of(content: bytes) -> str:
     words = dict.fromkeys(re.findall(rb"[^ ]+ ?", content.translate(_SPACED)))
     start = b" " if content and content[0] < 128 else b""  # a byte-order mark must stay first
     sample = start + b"".join(word for word in words if not word.isascii())
+    # A lone sign, such as ¥ or º, is in no language.
+    among = ENCODINGS if len(sample.replace(b" ", b"")) > 3 else (*_UNICODE, "cp1252")
     fits = chardet.detect_all(
-        sample, ignore_threshold=True, include_encodings=ENCODINGS, compat_names=False
+        sample, ignore_threshold=True, include_encodings=among, compat_names=False
     )
     best = max(fits, key=lambda fit: fit["confidence"] * _ODDS.get(str(fit["encoding"]), 1))
     return best["encoding"] or "utf-8"

@@ -96,6 +96,13 @@ def test_wild_cells_hardly_move_the_other_rows(kind, wild):
     assert not after.min() <= beyond[0, 0] <= after.max(), "a tree can still tell them apart"
 
 
+@pytest.mark.parametrize("share", [0.02, 0.08])
+def test_a_common_code_for_unknown_leaves_the_other_rows_apart(share):
+    values = np.random.default_rng(0).normal(size=3000)
+    frame = pd.DataFrame({"x": np.where(np.arange(3000) < share * 3000, -9999, values)})
+    assert FeatureEncoder().fit(frame).dense(frame)[300:].std() > 0.5
+
+
 def test_a_long_tail_is_not_wild():
     spend = np.random.default_rng(0).lognormal(0, 1.5, 20_000)
     encoded = FeatureEncoder().fit(frame := pd.DataFrame({"x": spend})).dense(frame)[:, 0]

@@ -180,6 +180,7 @@ def tamper(folder, change):
         (rb"split_feature=\d \d ", b"split_feature=999 "),
         (rb"decision_type=\d ", b"decision_type=1 "),
         (rb"num_leaves=\d", b"num_leaves=9"),
+        (rb"shrinkage=\d", b"shrinkage=x"),
         (rb"tree_sizes=", b"tree_sizes=9"),
         (rb"num_tree_per_iteration=1", b"num_tree_per_iteration=0"),
     ],

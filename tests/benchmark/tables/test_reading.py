@@ -177,6 +177,7 @@ def column(read, cells, delimiter=";", beside="x"):
         (["４９８６．１９", "12.5"], [4986.19, 12.5]),
         (["－１，２３４．５", "٤٩٫٥", "￥２"], [-1234.5, 49.5, 2]),
         (["1.234.567", "1.234"], [1234567, 1234]),
+        (["0", *["150"] * 20, "9223372036854775807"], [0, *[150] * 20, 2.0**63]),
         (["0", "None", "-", "?", "NULL"], [0, np.nan, np.nan, np.nan, np.nan]),
     ],
 )
@@ -207,6 +208,8 @@ def test_a_separator_that_nothing_settles_is_refused(read, cell):
         ["$5", "€5"],
         ["10²", "3½"],
         ["1/15/28", "1/15/31"],
+        ["1/15/25", "1/15/26", "1/15/40", "1/15/50"],
+        ["1/15/28", "1/15/40", "1/15/70", "1/15/98"],
         ["1-2", "3-4"],
         ["1.2.3", "1.10.0"],
         ["None", "Gold"],
@@ -231,7 +234,7 @@ def test_cells_that_would_lose_meaning_stay_text(read, cells):
         (["Jan 31, 2024", "Feb 1, 2024"], datetime(2024, 2, 1)),
         (["2024-01-31T00:00:00Z", "2024-02-01T01:00:00+02:00"], datetime(2024, 1, 31, 23)),
         (["1/15/70", "12/25/59"], datetime(1959, 12, 25)),
-        (["1/15/05", "12/25/30 9:30"], datetime(1930, 12, 25, 9, 30)),
+        (["1/15/90", "12/25/30 9:30"], datetime(1930, 12, 25, 9, 30)),
         (["15.01.70", "01.02.29"], datetime(2029, 2, 1)),
         (["15-Jan-70", "29 Feb 00"], datetime(2000, 2, 29)),
         (["2024-01-31", "２０２４-０２-０１"], datetime(2024, 2, 1)),
@@ -252,7 +255,25 @@ def test_identifiers_keep_their_letter_case(read):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-@pytest.mark.parametrize("word", ["Köln", "café", "£5 off", "Niño", "it’s", "Ærø – Å", "50 €"])
+@pytest.mark.parametrize(
+    "word",
+    [
+        "¥5 off",
+        "Sì",
+        "1º",
+        "2×4",
+        "½",
+        "Âge",
+        "Ø",
+        "Köln",
+        "café",
+        "£5 off",
+        "Niño",
+        "it’s",
+        "Ærø – Å",
+        "50 €",
+    ],
+)
 def test_one_late_word_is_decoded(read, encoding, word):
     content = "n,word\n" + "1,plain\n" * 10_000 + f"2,{word}\n"
     assert read(content.encode(encoding)).frame.word.iloc[-1] == word
@@ -312,6 +333,7 @@ def test_utf_8_with_old_mac_line_ends_survives_a_block_ending_anywhere(
 )
 def test_a_last_line_that_just_stops_is_a_caution(read, pack):
     assert "last line of table.csv is unfinished" in read(pack("a,b\n1,4000\n2,50")).cautions[0]
+    assert read(pack('"a","b"\n"1","2"\n"3","4"\n"5",')).cautions
     for whole in ("a,b\n1,2\n", "a,b\r1,2\r", 'a,b\n1,"2"'):
         assert not read(pack(whole)).cautions
 
@@ -347,7 +369,9 @@ def test_a_typed_number_is_never_read_by_the_notation_of_text(store, tmp_path):
     assert (frame.price.iloc[0], frame.price.iloc[-1], frame["size"][0]) == (1.234, 100.125, 1.5)
 
 
-@pytest.mark.parametrize(("text", "number"), [("$7", 1.234), ("7,5", "1.2340")])
+@pytest.mark.parametrize(
+    ("text", "number"), [("$7", 1.234), ("7,5", "1.2340"), ("custom", "1.234")]
+)
 def test_nor_is_one_among_text_in_its_own_column(text, number):
     assert read_table(TYPED.assign(price=[1.234, 2, text])).frame.price[0] == number
 
@@ -356,6 +380,10 @@ def test_nor_is_one_among_text_in_its_own_column(text, number):
 def test_other_libraries_frames_give_the_clean_table(convert):
     frame = convert(EXPECTED.assign(joined=[moment.date() for moment in EXPECTED.joined]))
     assert_frame_equal(read_table(frame).frame.astype({"joined": "datetime64[us]"}), EXPECTED)
+
+
+def test_integers_too_wide_for_numpy_are_numbers():
+    assert list(read_table(pl.DataFrame({"a": [1, 2]}, {"a": pl.Int128})).frame.a) == [1, 2]
 
 
 def test_what_is_no_table_is_refused():

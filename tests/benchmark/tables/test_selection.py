@@ -83,6 +83,7 @@ MOMENTS = [f"2024-03-{1 + n % 28:02} {n % 24:02}:{n % 59:02}" for n in range(300
         ([*PRICES, "about 4986.19"], "'about 4986.19' in data row 301"),
         ([*PRICES, *(f"ca. {price}" for price in PRICES[:90])], "'ca. 100.00' .*89 more"),
         ([*(str(n**3 + 5) for n in range(300)), "lots"], "'lots'"),
+        ([*PRICES[:15] * 100, "about 9.99"], "'about 9.99'"),
         ([*MOMENTS, "last week"], "'last week'.* a date"),
         ([*(f"${price}" for price in PRICES), "€5"], "mixes currencies"),
     ],
@@ -99,8 +100,14 @@ def test_a_stray_cell_does_not_turn_a_measurement_into_an_identifier(cells, mess
     [
         ("customer", [*map(str, range(1000, 1300)), "TEST"]),
         ("user_id", [*(str(n**3) for n in range(300)), "A17"]),
+        ("invoice", [f"{'C' * (n % 40 == 0)}{n**3}" for n in range(100, 400)]),
         ("phone", [f"555{'-' * (n % 3 == 0)}{n**3}" for n in range(100, 400)]),
     ],
 )
 def test_an_identifier_with_stray_cells_is_still_just_left_out(name, cells):
     assert choose_features(pd.DataFrame({name: cells}), {}).left_out == {name: "an identifier"}
+
+
+def test_labels_that_often_look_like_numbers_stay_a_feature():
+    versions = [f"2.{n}" for n in range(30)] + [f"2.{n}.1" for n in range(12)]
+    assert not choose_features(pd.DataFrame({"version": versions * 15}), {}).left_out
