@@ -224,6 +224,7 @@ def _blocks(score: Array) -> tuple[Array, Array]:
     """Return the rows by descending score, and for 0 to n rows whether a block ends there."""
     # Sorting numbers is three times quicker than `argsort`. So each row's position replaces its
     # score's last bits, and only rows whose remaining bits agree are compared in full.
+    # With `argsort`, Qini AUC on a million rows is not twice as fast as causalml's.
     low_bits = (1 << len(score).bit_length()) - 1
     keys = np.negative(score, dtype=np.float64)
     bits = keys.view(np.int64)

@@ -21,8 +21,11 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), anchor
 
 
-@pytest.mark.parametrize("name", ["methods", "metrics", "adding-a-method", "auto"])
-def test_the_python_examples_run(name, monkeypatch):
+@pytest.mark.parametrize(
+    "name", ["methods", "metrics", "adding-a-method", "auto", "models", "holdback"]
+)
+def test_the_python_examples_run(name, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(registry, "_ENTRIES", dict(registry._ENTRIES))
     text = (ROOT / "docs" / f"{name}.md").read_text()
     examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)

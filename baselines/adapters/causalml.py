@@ -123,12 +123,6 @@ class DRLearner(_MetaLearner):
         learner.fit(X=matrix, treatment=data.treatment, y=data.outcome, p=chance, seed=self.seed)
         return learner
 
-    def _predict(self, features: pd.DataFrame) -> Array:
-        # The same as causalml's `predict`, which also runs six outcome models and discards them.
-        matrix = self.encoder_.dense(features)
-        with quietly():
-            return np.mean([fold.predict(matrix) for fold in self.learner_.models_tau[1]], axis=0)
-
 
 class UpliftForest(DeclarativeEstimator):
     """causalml's forest that splits on the divergence between the arms. Binary outcomes only."""

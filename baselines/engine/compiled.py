@@ -1,20 +1,16 @@
 """When to use a loop compiled by numba, for the few operations that torch does slowly on a CPU.
 
-A GPU runs torch's own operations. So does a CPU without numba, as on a bare GPU image.
+A GPU runs torch's own operations.
 """
-
-from importlib.util import find_spec
 
 import torch
 from torch import Tensor
 
 from baselines.data import Array
 
-HAS_NUMBA = find_spec("numba") is not None
-
 
 def suits_a_kernel(tensor: Tensor) -> bool:
-    return HAS_NUMBA and tensor.is_cpu and tensor.dtype == torch.float32
+    return tensor.is_cpu and tensor.dtype == torch.float32
 
 
 def arrays(*tensors: Tensor) -> list[Array]:

@@ -16,7 +16,6 @@ from sklearn.utils.metaestimators import available_if
 from baselines.contract import DeclarativeEstimator, ResponseEstimator, SearchSpace, Traits
 from baselines.data import Array, Features, UpliftData, checked_data
 from baselines.engine.batches import Batch, StackRows
-from baselines.engine.compiled import HAS_NUMBA
 from baselines.engine.network import Network
 from baselines.engine.preparation import Prepared, prepare
 from baselines.engine.propensity import estimate_propensity
@@ -32,12 +31,11 @@ _KERNELS = ("baselines.engine.elu_kernel", "baselines.engine.embedding_kernel")
 
 def net_traits(cost: float, max_rows: int | None = None, kernels: Sequence[str] = ()) -> Traits:
     """`kernels` names the net's own compiled modules, which load before the clock starts."""
-    compiled = (*_KERNELS, *kernels) if HAS_NUMBA else ()
     return Traits(
         takes_validation=True,
         stacks=True,
         saveable=True,
-        libraries=("torch", *compiled),
+        libraries=("torch", *_KERNELS, *kernels),
         cost=cost,
         max_rows=max_rows,
     )

@@ -1,4 +1,4 @@
-"""Exponentials, σ and dot products for other kernels, written so that their loops vectorise."""
+"""Exponentials and dot products for other kernels, written so that their loops vectorise."""
 
 import numpy as np
 from numpy import float32
@@ -7,14 +7,9 @@ from baselines.data import Array
 from baselines.engine.kernel import helper
 
 _SATURATED = float32(18)
-"""Arguments are clipped here: past it, ELU and σ are flat in single precision."""
+"""Arguments are clipped here: past it, ELU is flat in single precision."""
 _LOG_2 = float32(np.log(2))
 _TAYLOR = tuple(float32(1 / factorial) for factorial in (5040, 720, 120, 24, 6, 2, 1))
-_ABOVE = tuple(
-    map(float32, (1.28749347e-11, 7.99672584e-08, 5.44776382e-05, 0.00835824166, 0.249999977))
-)
-_BELOW = tuple(map(float32, (3.00880617e-09, 5.11150649e-06, 0.00161512059, 0.116766209, 1.0)))
-"""A minimax fit of (σ(x) − ½) / x up to saturation, as a ratio of polynomials in x²."""
 
 
 @helper(inline="always")
@@ -46,13 +41,6 @@ def exp_plus(x: float32, addend: float32) -> float32:
 @helper(inline="always")
 def expm1(x: float32) -> float32:
     return exp_plus(min(x, _SATURATED), float32(-1))
-
-
-@helper(inline="always")
-def centred_sigmoid(x: float32) -> float32:
-    """σ(x) − ½ to within 2e-7, in two thirds of the steps that an exponential takes."""
-    x = min(max(x, -_SATURATED), _SATURATED)
-    return x * _polynomial(_ABOVE, x * x) / _polynomial(_BELOW, x * x)
 
 
 @helper(fastmath={"contract", "reassoc"})

@@ -4,17 +4,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
 from baselines.engine.batches import Batch
-from baselines.engine.compiled import arrays, suits_a_kernel
 from baselines.engine.estimator import NetEstimator, net_traits
 from baselines.engine.layers import MLP, Head, Linear, Output, elu_
 from baselines.engine.network import Network, Outputs, Reader, log_loss
 from baselines.engine.stack import Stack
 
 _PAIRS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 28}
-_KERNEL_MOST_SIZE, _KERNEL_MOST_TOKENS = 16, 512
 
 
 class EFINetwork(Network):
@@ -80,8 +77,6 @@ def gated_attention(unit: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     `unit` and the result are (members, rows, size, tokens).
     """
     members, _, size, tokens = unit.shape
-    if suits_a_kernel(unit) and size <= _KERNEL_MOST_SIZE and tokens <= _KERNEL_MOST_TOKENS:
-        return _CompiledAttention.apply(unit, weight, bias)
     attended = []
     for piece in unit.mT.split(
         max(1, _PAIRS_AT_ONCE[unit.device.type] // (members * tokens**2)), 1
@@ -92,31 +87,10 @@ def gated_attention(unit: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return torch.cat([piece.mT for piece in attended], dim=1)
 
 
-class _CompiledAttention(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, unit: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        from baselines.nets.attention_kernel import attend
-
-        out = torch.empty(unit.shape)
-        saved = unit, weight, bias, out, torch.empty(unit[:, :, :1].shape)
-        attend(*arrays(*saved))
-        context.save_for_backward(*saved)
-        return out
-
-    @staticmethod
-    @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, ...]:
-        from baselines.nets.attention_kernel import attend_backward
-
-        results = tuple(torch.empty(tensor.shape) for tensor in context.saved_tensors[:3])
-        attend_backward(*arrays(*context.saved_tensors, gradient, *results))
-        return results
-
-
 class EFIN(NetEstimator):
     """Self-attention for the control response, and treatment-aware attention for the uplift."""
 
     network = EFINetwork
-    traits = net_traits(cost=15.0, max_rows=100_000, kernels=["baselines.nets.attention_kernel"])
+    traits = net_traits(cost=30.0, max_rows=100_000)
 
     token_width: int = 16

@@ -31,7 +31,7 @@ def test_the_factored_mask_has_the_literal_values_and_gradients(
     uniform = torch.rand(max(1, int(kappa * features)), features, generator=generator)
     literal = literal_mask(logits.log_softmax(1), -torch.log(-torch.log(uniform)))
     noise = sharpened_noise(uniform[None], 0.5)
-    with patch("baselines.engine.compiled.HAS_NUMBA", compiled):
+    with patch("ruad.masker.suits_a_kernel", return_value=compiled):
         factored = factored_mask((logits / 0.5).softmax(1).T[None], noise)[0].T
     assert_close(factored, literal, atol=2e-5, rtol=0)
     direction = torch.randn(literal.shape, generator=generator)

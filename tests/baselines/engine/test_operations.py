@@ -3,21 +3,18 @@
 import os
 import subprocess
 import sys
-from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
-from scipy.special import expit
 from torch.nn import functional
 from torch.testing import assert_close
 
 from baselines.engine.batches import Batch
 from baselines.engine.inputs import Inputs
 from baselines.engine.layers import Head, elu_, run_together
-from baselines.engine.maths_kernel import centred_sigmoid
 from baselines.engine.stack import Layout, Stack
 from baselines.nets.cfr import _Distances, wasserstein
 from baselines.nets.contrast import Picks, contrastive_loss
@@ -47,7 +44,6 @@ def stack_of(members):
 def test_elu_is_exact_to_single_precision(scale):
     x = normal(3, 201, 67, scale=scale)
     ours = elu_(x.clone())
-    assert "Compiled" in ours.grad_fn.name()
     assert_close(ours.double(), functional.elu(x.double()), atol=0, rtol=3e-7)
     assert_same_values_and_gradients(ours, functional.elu(x), x, atol=1e-6)
 
@@ -57,31 +53,26 @@ def test_elu_passes_on_what_a_diverging_net_gives_it():
     assert_close(elu_(x.clone()), functional.elu(x), equal_nan=True)
 
 
-@pytest.mark.parametrize("compiled", [True, False])
 @example(16, 512, 1)
-@example(16, 513, 1)
 @given(st.integers(1, 20), st.integers(10, 140), st.sampled_from([0.1, 1, 3]))
-def test_attention(compiled, size, tokens, scale):
+def test_attention(size, tokens, scale):
     unit = normal(2, 3, size, tokens, seed=tokens, scale=scale)
     weight, bias = normal(2, size, 3 * size, seed=1, scale=0.3), normal(2, 1, 3 * size, seed=2)
-    with patch("baselines.engine.compiled.HAS_NUMBA", compiled):
-        ours = gated_attention(unit, weight, bias)
+    ours = gated_attention(unit, weight, bias)
     maps = torch.einsum("mrst,mso->mrto", unit.double(), weight.double()) + bias[:, None]
     query, key, value = maps.chunk(3, dim=3)
     literal = (query @ key.mT).sigmoid().softmax(3) @ value
     assert_same_values_and_gradients(ours, literal.float().mT, (unit, weight, bias), atol=2e-4)
 
 
-@pytest.mark.parametrize("compiled", [True, False])
 @pytest.mark.parametrize("learned", [True, False])
 @given(st.integers(0, 9), st.lists(st.integers(1, 65), min_size=1, max_size=4), st.integers(1, 5))
-def test_inputs_are_the_numbers_beside_torch_s_embeddings(compiled, learned, numeric, levels, size):
+def test_inputs_are_the_numbers_beside_torch_s_embeddings(learned, numeric, levels, size):
     members = [make("t-nn", seed=seed, embedding_width=size) for seed in range(2)]
     inputs = Inputs(Stack(members, Layout(numeric, (), tuple(levels), False)))
     codes = torch.from_numpy(np.random.default_rng(0).integers(levels, size=(2, 50, len(levels))))
     numbers = normal(2, 50, numeric).requires_grad_(learned)
-    with patch("baselines.engine.compiled.HAS_NUMBA", compiled):
-        ours = inputs(Batch(numbers, codes.to(torch.uint8), torch.zeros(2, 50, 4)))
+    ours = inputs(Batch(numbers, codes.to(torch.uint8), torch.zeros(2, 50, 4)))
     tables = inputs.weight.view(2, -1, size).split(levels, dim=1)
     embedded = [
         torch.stack([*map(functional.embedding, codes[..., text], table, strict=True)])
@@ -96,11 +87,6 @@ def test_a_nan_in_one_row_s_attention_stays_there():
     unit[0, 1, 0, 0] = torch.nan
     attended = gated_attention(unit, normal(1, 8, 24), normal(1, 1, 24))
     assert attended[0].isnan().flatten(1).any(1).nonzero().tolist() == [[1]]
-
-
-def test_the_sigmoid_is_within_its_stated_error():
-    x = np.float32([*np.linspace(-40, 40, 4001), -np.inf, np.inf, 1e-30])
-    assert [*map(centred_sigmoid, x)] == pytest.approx(expit(x.astype(float)) - 0.5, abs=2e-7)
 
 
 def test_unit_rows():
@@ -122,7 +108,6 @@ def test_transport(rows, shares, outlier):
     treatment = (points[..., 0].argsort(1) < counts).float()
     hidden = hidden.detach().requires_grad_()
     ours = wasserstein(hidden, treatment, False)
-    assert "Compiled" in ours.grad_fn.name()
     literal = wasserstein(hidden.double(), treatment.double(), False)
     assert_same_values_and_gradients(ours, literal.float(), hidden)
 
@@ -147,7 +132,6 @@ def test_contrast(members, size, width):
         torch.tensor(rng.integers(quarter, size=(members, size))),
     )
     ours = contrastive_loss(hidden, *weights, picks)
-    assert "Compiled" in ours.grad_fn.name()
     literal = contrastive_loss(*(x.double() for x in (hidden, *weights)), picks)
     assert_same_values_and_gradients(ours, literal.float(), (hidden, *weights), atol=2e-4)
 
@@ -164,17 +148,6 @@ def test_coins_are_independent_and_have_their_chance():
     coins = stack_of(2).coins("dropout", 0.9, 25_001, 4).double().numpy()
     assert coins.mean() == pytest.approx(0.9, abs=0.003)
     assert np.abs(np.corrcoef(np.hstack(coins).T) - np.eye(8)).max() < 0.03
-
-
-def test_the_nets_train_without_numba():
-    script = (
-        "import sys; sys.modules['numba'] = None\n"
-        "from benchmark.runner.workers import preload\n"
-        "from tests.support import confounded, fit\n"
-        "for name in ('ruad', 'efin', 'cite', 'cfr-wass'):\n"
-        "    preload(fit(name, confounded(700, 50), epochs=1, batch_size=512).traits.libraries)"
-    )
-    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
 
 
 def test_a_kernel_works_when_its_cache_is_damaged(tmp_path):

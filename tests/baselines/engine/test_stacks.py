@@ -12,7 +12,7 @@ from baselines.engine.preparation import prepare
 from baselines.engine.stack import Layout, Stack
 from baselines.nets.catalog import NETS
 from benchmark import InputError, make
-from tests.support import ROOT, confounded, fit, untrained
+from tests.support import confounded, fit, untrained
 
 
 def fit_together(name, members):
@@ -98,11 +98,6 @@ def test_fitting_leaves_global_state_alone():
     fit("ruad", confounded(100), epochs=1)
     assert_array_equal(torch.get_rng_state(), before)
     assert (torch.tensor(1e-30) * 1e-10).item() > 0
-
-
-def test_the_engine_names_no_method():
-    source = " ".join(p.read_text() for p in (ROOT / "baselines" / "engine").glob("*.py")).lower()
-    assert not [name for name in [*NETS, "ruad"] if f" {name}" in source or f'"{name}' in source]
 
 
 @pytest.mark.parametrize("params", [{"width": 0}, {"epochs": 1.5}, {"lr": "fast"}, {"seed": -1}])
