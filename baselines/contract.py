@@ -73,6 +73,11 @@ def one_per_row(predictions: ArrayLike, rows: int, columns: tuple[int, ...] = ()
     return values.reshape(shape)
 
 
+def _within_one(effects: Array) -> Array:
+    """An infinite value is kept, since it marks a failed fit."""
+    return np.where(np.isfinite(effects), np.clip(effects, -1, 1), effects)
+
+
 class UpliftEstimator(BaseEstimator):
     """Checks input, learns the feature encoding and predicts in chunks.
 
@@ -106,7 +111,8 @@ class UpliftEstimator(BaseEstimator):
     def predict(self, X: Features) -> Array:
         """Return each row's uplift, in the outcome's units."""
         parts = [one_per_row(self._predict(chunk), len(chunk)) for chunk in self._chunks(X)]
-        return self._bounded(np.concatenate([np.empty(0), *parts]), least=-1)
+        effects = np.concatenate([np.empty(0), *parts])
+        return _within_one(effects) if self.binary_ else effects
 
     def check_parameters(self) -> None:
         """Raise `InputError` for a setting that cannot work. Suites call it before they start."""
@@ -121,12 +127,6 @@ class UpliftEstimator(BaseEstimator):
         starts = range(0, len(frame), PREDICT_CHUNK_ROWS)
         return [frame.iloc[start : start + PREDICT_CHUNK_ROWS] for start in starts]
 
-    def _bounded(self, values: Array, least: float) -> Array:
-        """An infinite value is kept, since it marks a failed fit."""
-        if not self.binary_:
-            return values
-        return np.where(np.isfinite(values), np.clip(values, least, 1), values)
-
     def _fit(self, data: UpliftData) -> None:
         raise NotImplementedError
 
@@ -140,10 +140,15 @@ class ResponseEstimator(UpliftEstimator):
     def predict_responses(self, X: Features) -> Array:
         """Return each row's expected outcome without and with treatment, as (rows, 2)."""
         responses = np.concatenate([np.empty((0, 2)), *map(self._responses, self._chunks(X))])
-        return self._bounded(responses, least=0)
+        if not self.binary_:
+            return responses
+        # Both move together, since clipping each by itself would bias a rare outcome's effect.
+        effect = _within_one(responses[:, 1] - responses[:, 0])
+        control = np.clip(responses[:, 0], np.maximum(0, -effect), np.minimum(1, 1 - effect))
+        return np.column_stack([control, control + effect])
 
     def _predict(self, features: pd.DataFrame) -> Array:
-        responses = self._bounded(self._responses(features), least=0)
+        responses = self._responses(features)
         return responses[:, 1] - responses[:, 0]
 
     def _responses(self, features: pd.DataFrame) -> Array:

@@ -25,11 +25,14 @@ _SPACED = bytes.maketrans(bytes(range(64)), b" " * 64)
 class TextFile:
     def __init__(self, path: Path, is_gzip: bool, encoding: str | None) -> None:
         self.path, self._compression = path, "gzip" if is_gzip else None
-        foreign, last, size, stored = b"", b"", 0, path.stat().st_size
-        with self.bytes() as stream:
+        foreign, last, size = b"", b"", 0
+        with (
+            pa.input_stream(path, None) as stored,
+            pa.input_stream(stored, self._compression) as stream,
+        ):
             while block := stream.read(_BLOCK_BYTES):
                 size += len(block)
-                check_expansion(path, size, stored)
+                check_expansion(path, size, stored.tell())
                 last = last[-4:] + block[-4:]
                 if len(foreign) <= _BLOCK_BYTES and (foreign or not block.isascii()):
                     foreign += block

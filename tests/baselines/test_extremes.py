@@ -32,9 +32,14 @@ def test_one_wild_cell_leaves_the_effect_in_sight(name):
 @pytest.mark.parametrize("name", METHODS)
 def test_an_effect_on_a_binary_outcome_lies_within_one(name):
     rng, features, t = trial(600)
-    y = rng.random(len(t)) < 0.005 + 0.99 * t * (features.a > -0.5)
+    y = rng.random(len(t)) < np.where(features.a > 0, 0.005 + 0.99 * t, 0.995 - 0.99 * t)
     model = METHODS[name].make().fit(features, treatment=t, outcome=y)
     rows = pd.concat([features, 5 * features])
-    assert 0.3 < np.abs(model.predict(rows)).max() <= 1
+    uplift = model.predict(rows)
+    assert np.abs(uplift).max() <= 1
+    if name != "response-model":  # it sees no effect that leaves the mean of the arms alone
+        assert uplift.min() < -0.3 < 0.3 < uplift.max()
     if hasattr(model, "predict_responses"):
-        assert np.abs(model.predict_responses(rows) - 0.5).max() <= 0.5
+        responses = model.predict_responses(rows)
+        assert np.abs(responses - 0.5).max() <= 0.5 + 1e-12
+        assert responses[:, 1] - responses[:, 0] == pytest.approx(uplift)
