@@ -77,3 +77,16 @@ def test_an_installed_copy_runs(wheel, tmp_path, origin):
         **options,
     )
     assert (tmp_path / "runs" / "trial" / "report.html").is_file()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows finds its compiler another way")
+def test_a_missing_compiler_gets_one_line_that_says_what_to_install():
+    done = subprocess.run(
+        [sys.executable, "-S", ROOT / ".ci" / "check_compiler.py"],  # -S hides causalml
+        env=os.environ | {"CXX": "no-such-compiler"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "install" in done.stderr

@@ -40,10 +40,8 @@ def _is_sound_tree(tree: str, width: int) -> bool:
     if any(len(numbers(name)) != size for name, size in sizes.items()):
         return False
     # A split on labels holds the number of its set of labels in place of a threshold.
-    chosen, ends = (
-        numbers("threshold")[numbers("decision_type") % 2 == 1],
-        numbers("cat_boundaries"),
-    )
+    chosen = numbers("threshold")[numbers("decision_type") % 2 == 1]
+    ends = numbers("cat_boundaries")
     return (
         is_tree(np.column_stack([numbers("left_child"), numbers("right_child")]))
         and _within(np.append(numbers("split_feature"), numbers("leaf_features")), width)

@@ -193,7 +193,7 @@ def _check_labels(column: pd.Series, title: str, is_left_out: bool) -> None:
     text = as_text(column)
     if Notation().dates(text, str(column.name)) is not None:
         return
-    cells = text[:: max(1, len(text) // 20_000)].drop_null()
+    cells = (text[:: max(1, len(text) // 20_000)] if is_left_out else text).drop_null()
     values = cells.unique()
     nearly_all, most = max(20, 0.9 * len(values)), max(5, 0.5 * len(values))
     if look_like_dates(values).sum() >= (most if is_left_out else nearly_all):
@@ -208,8 +208,7 @@ def _check_labels(column: pd.Series, title: str, is_left_out: bool) -> None:
     if is_left_out:
         is_measured = fractional or (are_rare and len(numbers) >= most and not has_codes)
     else:
-        is_measured = (fractional and are_rare and strays) or (
-            len(numbers) >= nearly_all and not has_codes
-        )
+        many_numbers = len(numbers) >= nearly_all and not has_codes
+        is_measured = many_numbers or (fractional and are_rare and strays > 0)
     if is_measured:
         to_numbers(column, title, Notation())

@@ -95,11 +95,8 @@ def _with_centuries(days: pd.Series, name: str, last_year: int | None) -> pd.Ser
     full = last - (last - years) % 100
     # Years on both sides of the turn that are far closer to each other than to the rest.
     ordered = np.unique(full)
-    if (
-        last_year is None
-        and len(ordered) > 1
-        and np.diff(ordered).max() > 2 * (100 - np.ptp(ordered))
-    ):
+    is_torn = len(ordered) > 1 and np.diff(ordered).max() > 2 * (100 - np.ptp(ordered))
+    if is_torn and last_year is None:
         raise AmbiguousError(
             f"In column {name!r}, {days[full.idxmin()]!r} and {days[full.idxmax()]!r} may be "
             "in one century or in two. Write the years with four digits."

@@ -83,7 +83,7 @@ MOMENTS = [f"2024-03-{1 + n % 28:02} {n % 24:02}:{n % 59:02}" for n in range(300
         ([*PRICES, "about 4986.19"], "'about 4986.19' in data row 301"),
         ([*PRICES, *(f"ca. {price}" for price in PRICES[:90])], "'ca. 100.00' .*89 more"),
         ([*(str(n**3 + 5) for n in range(300)), "lots"], "'lots'"),
-        ([*PRICES[:15] * 100, "about 9.99"], "'about 9.99'"),
+        ([*PRICES[:15] * 3001, "about 9.99"], "'about 9.99'"),
         ([*MOMENTS, "last week"], "'last week'.* a date"),
         ([*(f"${price}" for price in PRICES), "€5"], "mixes currencies"),
     ],
