@@ -41,8 +41,9 @@ results/%: .venv/.main FORCE
 	cd runs/$* && cp -r report.md report.html summary.json figures $(CURDIR)/$@
 	gzip -n -c runs/$*/metrics.csv > $@/metrics.csv.gz
 
+# From another folder, since here pyenv would insist on the very Python that may be missing.
 .uv/.installed:
-	$(PYTHON) -m venv .uv
+	cd / && $(PYTHON) -m venv "$(CURDIR)/.uv"
 	.uv/$(SCRIPTS)/python -m pip install --quiet uv
 	touch $@
 
