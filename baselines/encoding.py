@@ -57,7 +57,10 @@ class FeatureEncoder:
             suspects = self._learn_scales(frame)
             for index in suspects:
                 name = self.numeric_[index]
-                values = _to_numbers(frame[name], is_date=name in self.dates_).to_numpy()
+                column = frame[name]
+                if name in others:
+                    column = _to_numbers(column, is_date=name in self.dates_)
+                values = column.to_numpy(np.float64)
                 if bounds := _tame_range(values[np.isfinite(values)]):
                     self.bounds_[int(index)] = bounds
             if self.bounds_:
@@ -184,13 +187,17 @@ def _tame_range(values: Array) -> list[float]:
     One such cell would set the feature's scale, and squeeze the rest into a point. A long tail has
     no such gap, and is left alone. The bounds leave room, so that wild values still stand out.
     """
-    centre = float(np.median(values))
-    distances = np.abs(values[values != centre] - centre)
-    most = min(max(len(distances) // 10, 5), len(distances) // 2)
+    ordered = np.sort(values)
+    centre = float(ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2)
+    below = ordered[: ordered.searchsorted(centre)]
+    above = ordered[ordered.searchsorted(centre, "right") :]
+    count = len(below) + len(above)
+    most = min(max(count // 10, 5), count // 2)
     if not most:
         return []
-    top = np.sort(np.partition(distances, -most - 1)[-most - 1 :])
-    are_few = np.arange(most, 0, -1) <= max(len(distances) // 100, 5)
+    distances = np.append(centre - below[: most + 1], above[-most - 1 :] - centre)
+    top = np.sort(distances)[-most - 1 :]
+    are_few = np.arange(most, 0, -1) <= max(count // 100, 5)
     gaps = np.flatnonzero(top[1:] > np.where(are_few, _WILD_GAP, _CODE_GAP) * top[:-1])
     return [centre + side * float(top[gaps[0]]) for side in (-1.5, 1.5)] if len(gaps) else []
 
