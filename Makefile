@@ -6,7 +6,7 @@ else
 PYTHON ?= python3
 SCRIPTS := bin
 endif
-OWN_UV := $(if $(shell command -v uv),,.uv/.installed)
+OWN_UV := $(if $(shell command -v uv 2> /dev/null),,.uv/.installed)
 UV := $(if $(OWN_UV),.uv/$(SCRIPTS)/uv,uv)
 BIN := .venv/$(SCRIPTS)
 READY := .venv/.python-$(strip $(shell cat .python-version))

@@ -23,7 +23,7 @@ from benchmark.decision.roster import RULE, Entrant, Roster
 from benchmark.decision.scores import Scores
 from benchmark.models.model import UpliftModel
 from benchmark.registry import Entry
-from benchmark.runner.jobs import Result, Sample, Source
+from benchmark.runner.jobs import Result, Sample, Source, first_error
 from benchmark.runner.runner import Runner
 
 _RULE_ROWS = 200_000
@@ -116,7 +116,7 @@ class Analysis:
         return Source.of(self._roster.source.name, Sample(data, []))
 
     def _scores(self, results: list[Result]) -> Scores:
-        if error := next((result.error for result in results if result.error), None):
+        if error := first_error(results):
             raise InputError(f"The outcome could not be modelled: {error}")
         order = np.argsort(np.argsort(self.blocks, kind="stable"))
         held_out = {

@@ -11,7 +11,7 @@ from benchmark.decision.policy import Economics
 from benchmark.models.model import UpliftModel
 from benchmark.models.saving import pack, unpack
 from benchmark.runner.fitting import Recipe, fit_estimator, split_parts
-from benchmark.runner.jobs import NO_ROWS, Result, Sample, Split
+from benchmark.runner.jobs import NO_ROWS, Result, Sample, Split, first_error
 
 _THRESHOLD_ROWS = 200_000
 
@@ -34,7 +34,7 @@ def joined_model(
     method: str, results: Sequence[Result], experiment: Experiment, economics: Economics
 ) -> UpliftModel:
     """Raise `InputError` if an arm's fit failed, or holds what a saved model may not."""
-    if error := next((result.error for result in results if result.error), None):
+    if error := first_error(results):
         raise InputError(error)
     control, *arms = experiment.arms
     fitted = [unpack(result.arrays["estimator"].tobytes())[0] for result in results]

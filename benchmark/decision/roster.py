@@ -16,7 +16,7 @@ from benchmark.decision.refit import fit_and_pack
 from benchmark.decision.wording import RULE
 from benchmark.models.allowed import is_saveable_method
 from benchmark.registry import Entry, resolve
-from benchmark.runner.jobs import NO_ROWS, Job, Result, Sample, Source, Split, digest
+from benchmark.runner.jobs import NO_ROWS, Job, Result, Sample, Source, Split, digest, first_error
 from benchmark.runner.provenance import code_digest
 from benchmark.runner.trials import Trial, TrialJobs
 
@@ -128,7 +128,7 @@ class Roster:
     def _entrant(self, name: str, results: Mapping[str, list[Result]]) -> Entrant:
         trials = self._trials[name]
         found = [self._jobs.result(trial, results) for trial in trials]
-        if error := next((result.error for result in found if result.error), None):
+        if error := first_error(found):
             return Entrant(None, {"error": error})
         effect = np.full((len(self._blocks), len(self._arms)), np.nan)
         for trial, result in zip(trials, found, strict=True):

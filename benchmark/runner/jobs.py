@@ -87,6 +87,10 @@ class Job:
     on_gpu: bool = False
 
 
+def first_error(results: Sequence[Result]) -> str | None:
+    return next((result.error for result in results if result.error), None)
+
+
 def digest(*parts: object) -> str:
     text = json.dumps(parts, sort_keys=True, default=_describe)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
