@@ -80,9 +80,13 @@ def resolve(target: str) -> Entry:
     """Return a registered method, or `module:Class`, whose module may be in the current folder."""
     if ":" not in target:
         return lookup(target)
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
+    look_for_modules()
     return Entry(target, target)
+
+
+def look_for_modules(*folders: Path) -> None:
+    """Let a user's modules be imported from these folders, and then from the current one."""
+    sys.path += [str(folder) for folder in (*folders, Path.cwd()) if str(folder) not in sys.path]
 
 
 def make(name: str, /, **params: Any) -> Any:

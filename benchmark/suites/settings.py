@@ -1,6 +1,5 @@
 """Read a suite file, apply the command line's overrides, and check it all once."""
 
-import sys
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -13,7 +12,7 @@ from baselines.errors import InputError, unknown_name
 from benchmark.analysis.scores import RANDOM, TRUE_EFFECT
 from benchmark.analysis.selection import RULES
 from benchmark.data.catalog import find_dataset
-from benchmark.registry import entries, resolve, with_plug_in_base
+from benchmark.registry import entries, look_for_modules, resolve, with_plug_in_base
 
 EXPERIMENTS = ("overall", "ablation", "robustness", "compatibility")
 MAX_SEEDS, MAX_BUDGET = 10_000, 1000
@@ -89,7 +88,7 @@ def read_suite_file(suite: str | Path) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from None
     beside = [] if str(suite) in builtin_suites() else [path.resolve().parent]
-    sys.path += [str(folder) for folder in (*beside, Path.cwd()) if str(folder) not in sys.path]
+    look_for_modules(*beside)
     name = keys.setdefault("name", path.stem)
     if not isinstance(name, str) or Path(name).name != name or name in ("", ".."):
         raise InputError(f"A suite's `name` must be usable as a folder name, not {name!r}.")

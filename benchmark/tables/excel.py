@@ -12,6 +12,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from baselines.errors import InputError
+from benchmark.tables.labels import label_of
 from benchmark.tables.layout import HEAD_ROWS, as_batches, filled, find_header
 from benchmark.tables.limits import MAX_COLUMNS, check_expansion
 
@@ -99,6 +100,4 @@ def _filled_rows(cells: CalamineSheet) -> Iterator[list[Any]]:
 
 
 def _text(cell: object) -> str:
-    if isinstance(cell, bool):
-        return str(cell).upper()
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    return str(cell).upper() if isinstance(cell, bool) else label_of(cell)
